@@ -1,0 +1,57 @@
+"""Whole-file reads with a size limit, and atomic writes."""
+
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeAlias
+
+from pidnn_kernel.errors import InputError
+
+PathLike: TypeAlias = str | os.PathLike[str]
+MAX_FILE_BYTES = 16 * 2**20
+
+
+def read_bytes(path: PathLike, limit: int = MAX_FILE_BYTES) -> bytes:
+    try:
+        with Path(path).open("rb") as file:
+            content = file.read(limit + 1)
+    except OSError as error:
+        raise InputError(f"{path}: cannot read it: {error.strerror}") from error
+    if len(content) > limit:
+        raise InputError(f"{path}: larger than the limit of {limit // 2**20} MB. Is it the right file?")
+    return content
+
+
+def check_writable(path: PathLike) -> None:
+    """Refuse now, before long work, a path that `write_file` would refuse later."""
+    target = Path(path)
+    if target.exists() and not target.is_file():
+        raise InputError(f"{path}: cannot write it: it is not a regular file. Give a file name.")
+    folder = next(parent for parent in target.absolute().parents if parent.exists())
+    if not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise InputError(f"{path}: cannot write it: {folder} is not a writable folder")
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[Path]:
+    """Yield a scratch path that replaces `path`, whole, if the block succeeds."""
+    check_writable(path)
+    target = Path(path).resolve()
+    scratch = target.with_name(f".{secrets.token_hex(6)}{target.suffix}")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        yield scratch
+        with scratch.open("rb+") as file:
+            os.fsync(file.fileno())
+        scratch.replace(target)
+    except OSError as error:
+        raise InputError(f"{path}: cannot write it: {error.strerror}") from error
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_file(path: PathLike, content: str | bytes) -> None:
+    with replacing(path) as scratch:
+        scratch.write_bytes(content.encode() if isinstance(content, str) else content)

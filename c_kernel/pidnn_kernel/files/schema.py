@@ -1,0 +1,130 @@
+"""Turn TOML and JSON into frozen, typed values, with errors that name the file and the key."""
+
+import difflib
+import math
+import tomllib
+import types
+from collections.abc import Iterable
+from functools import cache
+from typing import Annotated, Any, Literal, TypeAlias, TypeVar, Union, cast, get_args, get_origin
+
+import msgspec
+
+from pidnn_kernel.errors import InputError
+from pidnn_kernel.files.disk import PathLike, read_bytes
+
+T = TypeVar("T")
+Positive: TypeAlias = Annotated[float, msgspec.Meta(gt=0)]
+NonNegative: TypeAlias = Annotated[float, msgspec.Meta(ge=0)]
+
+
+class Table(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+    """One table of a file. Subclasses check their own keys in `__post_init__`, raising ValueError."""
+
+
+def read_text(path: PathLike) -> str:
+    from charset_normalizer import from_bytes
+
+    text = from_bytes(read_bytes(path), cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    if text is None:
+        raise InputError(f"{path}: not a text file. Save it as UTF-8.")
+    return str(text)
+
+
+def parse_toml(text: str, kind: type[T], source: str) -> T:
+    try:
+        return convert(tomllib.loads(text), kind, source)
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{source}: not valid TOML, or cut off: {error}") from None
+    except RecursionError:
+        raise InputError(f"{source}: nested too deeply") from None
+
+
+def read_toml(path: PathLike, kind: type[T]) -> T:
+    return parse_toml(read_text(path), kind, str(path))
+
+
+def convert(data: object, kind: type[T], source: str, key: str = "") -> T:
+    """Check `data` against `kind`. Keys and choices may be in any letter case."""
+    try:
+        return cast(T, _convert(data, kind, key))
+    except _MistakeError as mistake:
+        raise InputError(": ".join(part for part in (source, *mistake.args) if part)) from None
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """The end of a message about an unknown `word`."""
+    known = list(choices)
+    if close := difflib.get_close_matches(word, known, n=1):
+        return f"Did you mean '{close[0]}'?"
+    return f"Choose from: {', '.join(known)}." if known else "There are none to choose from."
+
+
+def find_name(word: str, names: Iterable[str], where: str, what: str) -> str:
+    """The one of `names` that `word` means: itself, or the only one that differs just in case."""
+    known = list(names)
+    matches = [word] if word in known else [name for name in known if name.casefold() == word.casefold()]
+    if len(matches) != 1:
+        raise InputError(f"{where}: unknown {what} '{word}'. {suggest(word, known)}")
+    return matches[0]
+
+
+class _MistakeError(Exception):
+    """Its arguments are the key and what is wrong with it."""
+
+
+def _convert(data: Any, kind: Any, key: str) -> Any:
+    # msgspec checks the values. This walk keeps the key's full name, which msgspec leaves out for a dict.
+    for option in get_args(kind) if get_origin(kind) in (Union, types.UnionType) else (kind,):
+        origin, arguments = get_origin(option), get_args(option)
+        if isinstance(data, dict) and origin is dict:
+            return {name: _convert(value, arguments[1], _join(key, name)) for name, value in data.items()}
+        if isinstance(data, dict) and origin is None and issubclass(option, msgspec.Struct):
+            return _convert_table(data, option, key)
+        if isinstance(data, list) and origin is tuple and arguments[-1] is Ellipsis:
+            return tuple(_convert(item, arguments[0], f"{key}[{i}]") for i, item in enumerate(data))
+        if isinstance(data, str) and origin is Literal:
+            choices = {str(choice).casefold(): choice for choice in arguments}
+            if data.casefold() not in choices:
+                raise _MistakeError(key, f"'{data}' is not allowed. {suggest(data, map(str, arguments))}")
+            return choices[data.casefold()]
+    _check_finite(data, key)
+    try:
+        return msgspec.convert(data, kind)
+    except msgspec.ValidationError as error:
+        raise _MistakeError(key, str(error).replace("`object`", "a table").replace("`$", "`")) from None
+
+
+def _convert_table(data: dict[str, Any], kind: type[msgspec.Struct], key: str) -> msgspec.Struct:
+    fields = _fields(kind)
+    values = {}
+    for name, value in data.items():
+        field = fields.get(name.casefold())
+        if field is None:
+            raise _MistakeError(_join(key, name), f"unknown key. {suggest(name.casefold(), fields)}")
+        if field.name in values:
+            raise _MistakeError(_join(key, name), "given twice. Keep one.")
+        values[field.name] = _convert(value, field.type, _join(key, name))
+    for field in fields.values():
+        if field.required and field.name not in values:
+            raise _MistakeError(_join(key, field.encode_name), "missing. Add it.")
+    try:
+        return kind(**values)
+    except ValueError as error:
+        raise _MistakeError(key, str(error)) from None
+
+
+@cache
+def _fields(kind: type[msgspec.Struct]) -> dict[str, msgspec.structs.FieldInfo]:
+    return {field.encode_name.casefold(): field for field in msgspec.structs.fields(kind)}
+
+
+def _check_finite(data: object, key: str) -> None:
+    if isinstance(data, float) and not math.isfinite(data):
+        raise _MistakeError(key, f"{data} is not allowed. Give a finite number.")
+    for item in data if isinstance(data, list) else ():
+        _check_finite(item, key)
+
+
+def _join(key: str, name: str) -> str:
+    return f"{key}.{name}" if key else name

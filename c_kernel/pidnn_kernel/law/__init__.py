@@ -1,0 +1,1 @@
+"""The law: its C source, its weights and its anti-windup."""

@@ -1,0 +1,66 @@
+"""The trace: what a loop saw and did at each sample, and its CSV form."""
+
+import csv
+import io
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from pidnn_kernel.arrays import Floats, Ints
+from pidnn_kernel.files.disk import PathLike, replacing
+from pidnn_kernel.signals import Signals, names
+
+_ROWS_PER_WRITE = 10_000
+
+
+@dataclass(frozen=True)
+class Trace:
+    """Row k holds what the controller read at `time[k]`, and the outputs it computed from that.
+
+    Arrays are [sample][signal], in engineering units. `status` holds the kernel's status bits, and
+    `extras` any further columns by name, such as a plant's unmeasured outputs.
+    """
+
+    signals: Signals
+    time: Floats
+    setpoints: Floats
+    measurements: Floats
+    outputs: Floats
+    disturbances: Floats
+    status: Ints
+    extras: dict[str, Floats] = field(default_factory=dict)
+
+    @property
+    def columns(self) -> dict[str, Floats]:
+        """Every column of the CSV form, by name."""
+        return dict(zip((*column_names(self.signals), *self.extras), self._table().T, strict=True))
+
+    def save(self, path: PathLike) -> None:
+        table = self._table()
+        with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+            file.write(csv_header((*column_names(self.signals), *self.extras)))
+            for start in range(0, len(table), _ROWS_PER_WRITE):
+                file.write(csv_rows(table[start : start + _ROWS_PER_WRITE]))
+
+    def _table(self) -> Floats:
+        arrays = (self.time, self.setpoints, self.measurements, self.outputs, self.disturbances, self.status)
+        return np.column_stack((*arrays, *self.extras.values()))
+
+
+def column_names(signals: Signals) -> tuple[str, ...]:
+    setpoints = (f"{sensor.name}.setpoint" for sensor in signals.sensors)
+    return (f"time [{signals.time_unit}]", *setpoints, *names(signals.all), "pidnn.status")
+
+
+def csv_header(columns: tuple[str, ...]) -> str:
+    line = io.StringIO()
+    # A leading apostrophe keeps a spreadsheet from running a name as a formula.
+    csv.writer(line, lineterminator="\n").writerow(
+        f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name for name in columns
+    )
+    return line.getvalue()
+
+
+def csv_rows(table: Floats) -> str:
+    """Rows whose numbers read back exactly."""
+    return "".join(",".join(map(repr, row)) + "\n" for row in table.tolist())

@@ -1,0 +1,1 @@
+"""The plant server, fault injection, the test harness and target firmware."""

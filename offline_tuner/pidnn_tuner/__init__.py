@@ -1,0 +1,1 @@
+"""Plants, simulation, optimizers, tuning, analysis, identification and reports."""

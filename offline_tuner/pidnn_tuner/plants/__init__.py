@@ -1,0 +1,1 @@
+"""Plants: from files and from Python, sampled, trimmed and linearised."""

@@ -1,0 +1,3 @@
+from pidnn.cli import main
+
+main()

@@ -1,0 +1,43 @@
+"""The command line. Each command is a few lines over a public function, imported only when it runs."""
+
+import sys
+from importlib import import_module
+
+import typer
+
+from pidnn.cli.output import print_json
+from pidnn_kernel import __version__
+from pidnn_kernel.errors import PidnnError
+
+# In the order of the work. Each is the function of that name in the module of that name.
+COMMANDS: tuple[str, ...] = (
+)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"pidnn {__version__}")
+        raise typer.Exit
+
+
+def _root(_: bool = typer.Option(False, "--version", callback=_print_version, help="Print the version.")) -> None:
+    """From plant data to a running multivariable controller. Start with `pidnn demo`.
+
+    Exit status: 0 done, 1 a goal or check failed, 2 bad input, 3 a link or device fault.
+    """
+
+
+def main() -> None:
+    app = typer.Typer(
+        callback=_root, no_args_is_help=True, add_completion=False, rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+    )  # fmt: skip
+    for name in COMMANDS:
+        app.command(name)(getattr(import_module(f"pidnn.cli.{name}"), name))
+    try:
+        app(prog_name="pidnn")
+    except PidnnError as error:
+        print(f"pidnn: {error}", file=sys.stderr)
+        if "--json" in sys.argv:
+            print_json({"error": str(error), "exit_status": error.exit_status})
+        sys.exit(error.exit_status)

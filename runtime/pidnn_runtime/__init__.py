@@ -1,0 +1,1 @@
+"""The fixed-rate loop, links to devices, and exports."""
