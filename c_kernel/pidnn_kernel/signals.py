@@ -30,7 +30,7 @@ class SignalKeys(Table, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if not self.min < self.max:
             raise ValueError(f"min ({self.min:g}) must be below max ({self.max:g})")
-        if not (-MAX_MAGNITUDE <= self.min and self.max <= MAX_MAGNITUDE and self.span >= 1 / MAX_MAGNITUDE):
+        if not (self.min >= -MAX_MAGNITUDE and self.max <= MAX_MAGNITUDE and self.span >= 1 / MAX_MAGNITUDE):
             raise ValueError(f"min and max must be within {MAX_MAGNITUDE:g}, and apart. Use another unit.")
         self._check_inside("nominal", self.nominal)
 

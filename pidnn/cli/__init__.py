@@ -10,8 +10,7 @@ from pidnn_kernel import __version__
 from pidnn_kernel.errors import PidnnError
 
 # In the order of the work. Each is the function of that name in the module of that name.
-COMMANDS: tuple[str, ...] = (
-)
+COMMANDS: tuple[str, ...] = ()
 
 
 def _print_version(wanted: bool) -> None:
@@ -20,7 +19,9 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-def _root(_: bool = typer.Option(False, "--version", callback=_print_version, help="Print the version.")) -> None:
+def _root(
+    _: bool = typer.Option(False, "--version", callback=_print_version, help="Print the version."),
+) -> None:
     """From plant data to a running multivariable controller. Start with `pidnn demo`.
 
     Exit status: 0 done, 1 a goal or check failed, 2 bad input, 3 a link or device fault.
