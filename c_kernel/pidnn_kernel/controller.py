@@ -304,9 +304,7 @@ class Controller:
         ratio = spans(self.signals.actuators)[:, None] / spans(self.signals.sensors)
         return self.law.weights.feedback_gains()[neuron] * ratio + 0.0  # type: ignore[no-any-return]
 
-    def _install(
-        self, law: Law, verdict: Verdict | None, origin: Origin, source: str, state: Any = None
-    ) -> None:
+    def _install(self, law: Law, verdict: Verdict | None, origin: Origin, source: str, state: Any = None) -> None:
         self.law, self.verdict, self.origin, self.source = law, verdict, origin, source
         self.__dict__.pop("hash", None)
         binding = self.binding
@@ -324,6 +322,4 @@ def _fill(target: Floats, values: Any, name: str) -> None:
     try:
         target[:] = np.asarray(values, dtype=np.float64).reshape(len(target))
     except (TypeError, ValueError):
-        raise InputError(
-            f"{name}: needs {len(target)} numbers, one for each signal, not {values!r}"
-        ) from None
+        raise InputError(f"{name}: needs {len(target)} numbers, one for each signal, not {values!r}") from None

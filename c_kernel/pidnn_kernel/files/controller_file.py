@@ -87,9 +87,7 @@ def read_controller(path: PathLike) -> tuple[Law, Verdict | None, Origin]:
     if not isinstance(version, int) or version < 1:
         raise InputError(f"{path}: format: missing or not a version. Is it a controller file?")
     if version > FORMAT:
-        raise InputError(
-            f"{path}: format: {version} is newer than this pidnn reads ({FORMAT}). Upgrade pidnn."
-        )
+        raise InputError(f"{path}: format: {version} is newer than this pidnn reads ({FORMAT}). Upgrade pidnn.")
     record = convert(data, ControllerFile, str(path))
     try:
         law = _law(record.law)

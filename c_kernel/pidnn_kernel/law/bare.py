@@ -37,9 +37,7 @@ def law_from_weights(
     try:
         signals = Signals(
             sensors=tuple(Sensor(name=f"y{s + 1}", min=-0.5, max=0.5, nominal=0) for s in range(sensors)),
-            actuators=tuple(
-                Actuator(name=f"u{h + 1}", min=-0.5, max=0.5, nominal=0) for h in range(actuators)
-            ),
+            actuators=tuple(Actuator(name=f"u{h + 1}", min=-0.5, max=0.5, nominal=0) for h in range(actuators)),
         )
         law = Law(signals, float(sample_time), weights, (0,) * actuators, precision, limited=False)
         law.check()

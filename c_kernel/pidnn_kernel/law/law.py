@@ -117,9 +117,7 @@ class Law:
                     "in that order. Is it the controller of another plant?"
                 )
         if missing := set(names(self.signals.measured)) - set(names(signals.measured)):
-            raise InputError(
-                f"the controller reads the disturbance {min(missing)}, which is not measured here"
-            )
+            raise InputError(f"the controller reads the disturbance {min(missing)}, which is not measured here")
 
     def check(self) -> None:
         """Raise ValueError, starting with the key at fault, unless the kernel can run this."""
@@ -137,9 +135,7 @@ class Law:
         if not 0 < self.sample_time < math.inf:
             raise ValueError(f"sample_time: must be above 0, not {self.sample_time}")
         if len(self.pairing) != actuators or not all(0 <= s < sensors for s in self.pairing):
-            raise ValueError(
-                f"pairing: needs a sensor's index, from 0, for each of the {actuators} actuators"
-            )
+            raise ValueError(f"pairing: needs a sensor's index, from 0, for each of the {actuators} actuators")
         if self.precision not in ("float32", "float64"):
             raise ValueError(f"precision: must be float32 or float64, not {self.precision}")
 
@@ -160,9 +156,7 @@ class Law:
         low, high, move = -self._at_most(-low), self._at_most(high), self._at_most(move)
         safe = [a.safe if isinstance(a.safe, int | float) else a.nominal for a in actuators]
         span = spans(actuators)
-        return np.column_stack(
-            [nominals(actuators), span, 1 / span, low, high, move, np.clip(safe, low, high)]
-        )
+        return np.column_stack([nominals(actuators), span, 1 / span, low, high, move, np.clip(safe, low, high)])
 
     def _at_most(self, values: Floats) -> Floats:
         rounded = values.astype(self.precision)

@@ -1,0 +1,33 @@
+"""The C compiler that builds simulations and exports on the user's machine."""
+
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from collections.abc import Sequence
+from importlib.util import find_spec
+
+from pidnn_kernel.errors import InputError
+
+_CURE = "Install gcc or clang (on Debian: `apt install gcc`), or run `pip install ziglang`."
+
+
+def find_compiler() -> list[str]:
+    """The command in `CC`, else the system's compiler, else the `ziglang` package."""
+    if chosen := shlex.split(os.environ.get("CC", ""), posix=os.name != "nt"):
+        if shutil.which(chosen[0]) is None:
+            raise InputError(f"the C compiler in CC, '{chosen[0]}', was not found. Correct or unset CC. {_CURE}")
+        return chosen
+    if found := shutil.which("cc") or shutil.which("gcc"):
+        return [found]
+    if find_spec("ziglang"):
+        return [sys.executable, "-m", "ziglang", "cc"]
+    raise InputError(f"no C compiler was found. {_CURE}")
+
+
+def run_compiler(arguments: Sequence[str]) -> None:
+    command = [*find_compiler(), *arguments]
+    result = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
+    if result.returncode:
+        raise InputError(f"the C compiler ({command[0]}) failed. {_CURE}\n{result.stderr[:2000]}".strip())
