@@ -1,0 +1,1 @@
+"""The one reader for logs, traces and disturbance files."""
