@@ -1,0 +1,1 @@
+"""Population optimizers behind one driver, with checkpoints and parallel evaluation."""
