@@ -1,0 +1,14 @@
+"""From a link file to an open link."""
+
+from pidnn_runtime.links.framed import FramedLink
+from pidnn_runtime.links.link import Link
+from pidnn_runtime.links.link_file import LinkFile
+from pidnn_runtime.links.modbus.link import ModbusLink
+from pidnn_runtime.links.tclab import TclabLink
+
+
+def connect(link: LinkFile, period: float | None = None) -> Link:
+    """Open the link, writing nothing. With `period`, in seconds, refuse a line that is too slow for it."""
+    if link.endpoint.modbus:
+        return ModbusLink(link, period)
+    return FramedLink(link, period) if link.endpoint.scheme == "serial" else TclabLink(link, period)

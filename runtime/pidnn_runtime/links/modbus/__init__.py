@@ -1,0 +1,1 @@
+"""Modbus TCP and RTU clients: pymodbus's framers and requests over our own transport."""

@@ -1,0 +1,1 @@
+"""The fixed-rate loop, and what surrounds it in `pidnn run`."""

@@ -1,0 +1,71 @@
+"""What the loop asks of the operating system: signals, priority and the service manager."""
+
+import gc
+import os
+import signal
+import socket
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+
+_STOP_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGTSTP", "SIGBREAK")
+_PRIORITY = 40  # Below the kernel's interrupt threads, at 50, which carry the link's data.
+
+
+@contextmanager
+def stopping_on_signals(stop: Callable[[str], None]) -> Iterator[None]:
+    """Turn signals into calls of `stop`, so that none cuts into an exchange or into the safe values.
+
+    Ctrl-Z is among them: a suspended controller would leave its outputs frozen.
+    """
+    with ExitStack() as stack:
+        for name in _STOP_SIGNALS if threading.current_thread() is threading.main_thread() else ():
+            number = getattr(signal, name, None)
+            # nohup has asked for the run to outlive its terminal.
+            if number and not (name == "SIGHUP" and signal.getsignal(number) == signal.SIG_IGN):
+                before = signal.signal(number, lambda caught, _: stop(signal.Signals(caught).name))
+                stack.callback(signal.signal, number, before or signal.SIG_DFL)
+        yield
+
+
+@contextmanager
+def real_time() -> Iterator[bool]:
+    """Give this thread real-time priority where that is allowed, and yield whether it has it."""
+    with ExitStack() as stack:
+        gc.freeze()  # A full collection would walk every imported object in the middle of a tick.
+        stack.callback(gc.unfreeze)
+        stack.callback(sys.setswitchinterval, sys.getswitchinterval())
+        sys.setswitchinterval(1e-4)
+        granted = False
+        if sys.platform == "linux":
+            policy, parameter = os.sched_getscheduler(0), os.sched_getparam(0)
+            with suppress(OSError):
+                if not parameter.sched_priority:
+                    os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(_PRIORITY))
+                    stack.callback(os.sched_setscheduler, 0, policy, parameter)
+                granted = True
+        yield granted
+
+
+class ServiceManager:
+    """systemd's notification protocol, as in sd_notify(3). Outside a service it does nothing."""
+
+    def __init__(self) -> None:
+        address = os.environ.get("NOTIFY_SOCKET", "")
+        self._address = "\0" + address[1:] if address.startswith("@") else address
+        self._interval = min(int(os.environ.get("WATCHDOG_USEC", 0)) / 4e6, 1.0) or 1.0
+        self._due = 0.0
+
+    def notify(self, message: str) -> None:
+        if self._address:
+            with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel:
+                channel.setblocking(False)
+                channel.sendto(message.encode(), self._address)
+
+    def alive(self, status: Callable[[], str]) -> None:
+        """Call this from the loop's own thread, so that a hung loop starves the watchdog."""
+        if self._address and (now := time.monotonic()) >= self._due:
+            self.notify(f"{'' if self._due else 'READY=1'}\nWATCHDOG=1\nSTATUS={status()}".lstrip())
+            self._due = now + self._interval

@@ -1,0 +1,258 @@
+"""The control loop: read, step, write, and the safe values when anything goes wrong."""
+
+import logging
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+from pidnn_kernel.controller import Controller, Status
+from pidnn_kernel.errors import LinkError
+from pidnn_runtime.links.link import Link, Reading
+from pidnn_runtime.loop.arming import bad_readings, check_first_sample, require_armable
+from pidnn_runtime.loop.clock import Clock, WallClock
+from pidnn_runtime.loop.host import stopping_on_signals
+from pidnn_runtime.loop.panel import Panel
+
+log = logging.getLogger("pidnn.run")
+_BAD, _TRIPPED = int(Status.BAD_SAMPLE), int(Status.TRIPPED)
+
+
+class Row(NamedTuple):
+    """What one tick saw and did. Its readings are NaN if the link failed."""
+
+    tick: int
+    setpoints: Sequence[float]
+    measurements: Sequence[float]
+    outputs: Sequence[float]
+    disturbances: Sequence[float]
+    status: int
+    link_fault: bool
+    late: float
+
+
+Schedule: TypeAlias = Callable[["Loop"], None]
+Sink: TypeAlias = Callable[[Row], None]
+
+
+@dataclass
+class Tally:
+    ticks: int = 0
+    missed: int = 0
+    link_faults: int = 0
+    bad_samples: int = 0
+    trips: int = 0
+    max_late: float = 0.0
+    """In seconds."""
+    stopped_by: str = ""
+    """A signal's name, the reason given to `stop`, or "duration"."""
+    tripped: str = ""
+    """The cause of a trip that has not been resumed."""
+    link_error: str = ""
+    """The last one."""
+    safe: bool | None = None
+    """Whether the safe values were read back at the end. None if nothing was ever written."""
+
+
+class Loop:
+    """Runs a controller against a link. Only `stop` may be called from another thread.
+
+    Parameters
+    ----------
+    armed
+        Write to the link. The controller must pass `require_armable`, unless the plant is `simulated`.
+    bumpless
+        Start from the actuators' present values. Otherwise from the controller's state, as a simulation does.
+    schedule
+        Called in each tick between the read and the step. It may look at `tick` and `reading`, change
+        `setpoints`, set the controller's modes, and call `trip`, `resume` or `stop`.
+    sink
+        Called with each tick's row, after the write.
+    idle
+        Called before each wait, so several times a second however long the period is.
+    """
+
+    shutdown_time = 2.0
+    """For how many seconds a stop tries to write the safe values."""
+
+    def __init__(
+        self,
+        controller: Controller,
+        link: Link,
+        *,
+        armed: bool = False,
+        unchecked: bool = False,
+        simulated: bool = False,
+        bumpless: bool = True,
+        clock: Clock | None = None,
+        schedule: Schedule | None = None,
+        sink: Sink | None = None,
+        idle: Schedule | None = None,
+    ) -> None:
+        if armed and not simulated:
+            require_armable(controller, unchecked=unchecked)
+        self.controller, self.link, self.armed = controller, link, armed
+        self.clock = clock or WallClock(controller.law.period)
+        self.schedule, self.sink, self.idle = schedule, sink, idle
+        self.setpoints: list[float] = controller.setpoints.tolist()
+        self.tally, self.panel = Tally(), Panel(self)
+        self.tick = -1
+        self.row: Row | None = None
+        self.reading = self._blank = Reading(
+            [math.nan] * len(self.setpoints), [math.nan] * len(controller.signals.measured)
+        )
+        self._bumpless = bumpless
+        self._adrift = False  # The device may not hold the controller's outputs.
+        self._safe_owed = False
+        self._last_good = -1
+
+    def run(self, ticks: int | None = None) -> Tally:
+        """Run until tick `ticks` is due, a signal comes or `stop` is called. Then write the safe values.
+
+        A fault before the first tick raises LinkError, with nothing written.
+        """
+        tally, end = self.tally, math.inf if ticks is None else ticks
+        with stopping_on_signals(self.stop):
+            self._start()
+            try:
+                while not tally.stopped_by:
+                    if self.idle:
+                        self.idle(self)
+                    due = self.clock.wait(self.tick + 1)
+                    if due is None:
+                        if self._safe_owed:
+                            self._write_safe()
+                    elif due >= end:
+                        tally.missed += int(end) - self.tick - 1
+                        self.stop("duration")
+                    elif not tally.stopped_by:
+                        self._step(due)
+            finally:
+                if self.armed and self.tick >= 0:
+                    self._shut_down()
+        return tally
+
+    def stop(self, reason: str = "stop") -> None:
+        """End the run before the next write of a computed output."""
+        self.tally.stopped_by = self.tally.stopped_by or reason
+
+    def trip(self, cause: str) -> None:
+        """Go to the safe values, and stay there until `resume`."""
+        self.controller.trip()
+        if not self.tally.tripped:
+            self.tally.tripped, self._safe_owed = cause, self.armed
+            self.tally.trips += 1
+            log.error("tripped: %s. The outputs stay at their safe values until a resume.", cause)
+
+    def resume(self) -> None:
+        """Leave a trip, from the values that the actuators have at the next tick."""
+        if self.tally.tripped:
+            self.controller.resume()
+            self.tally.tripped, self._safe_owed, self._adrift = "", False, True
+            self._last_good = self.tick
+
+    def _start(self) -> None:
+        self.reading = self.link.read()
+        if self._bumpless:
+            present = self._present()
+            check_first_sample(self.controller.signals, self.reading, present, armed=self.armed)
+            self.controller.start(
+                [v if math.isfinite(v) else u for v, u in zip(present, self.controller.outputs, strict=True)]
+            )
+        self.panel.start(self.reading.controls)
+
+    def _step(self, tick: int) -> None:
+        controller, tally = self.controller, self.tally
+        tally.missed += tick - self.tick - 1
+        self.tick, fault = tick, None
+        try:
+            self.reading = reading = self.link.read()
+            if reading.controls:
+                self.panel.follow(reading.controls)
+            if self._adrift and not tally.tripped:
+                self._realign()
+        except LinkError as error:
+            self.reading, fault = self._blank, error
+        if self.schedule:
+            self.schedule(self)
+        if tally.stopped_by:
+            controller.trip()
+        measurements, disturbances, _ = self.reading
+        outputs = controller.step(self.setpoints, measurements, disturbances or None).tolist()
+        status = controller.binding.status
+        if self.armed and (fault is None or status & _TRIPPED):
+            try:
+                self.link.write(outputs, status)
+                self._safe_owed = False
+            except LinkError as error:
+                fault = error
+        if fault or status & (_BAD | _TRIPPED):
+            self._note_trouble(fault, status)
+        if not fault and self.row and self.row.link_fault:
+            log.info("the link is back")
+        tally.ticks += 1
+        late = self.clock.late
+        if late > tally.max_late:
+            tally.max_late = late
+        self.row = Row(tick, self.setpoints[:], measurements, outputs, disturbances, status, fault is not None, late)
+        if self.sink:
+            self.sink(self.row)
+
+    def _note_trouble(self, fault: LinkError | None, status: int) -> None:
+        tally = self.tally
+        if fault:
+            if not (self.row and self.row.link_fault):
+                log.warning("link fault: %s", fault)
+            tally.link_faults += 1
+            tally.link_error, self._adrift = str(fault), True
+        elif status & _BAD:
+            tally.bad_samples += 1
+        if tally.tripped or tally.stopped_by:
+            return
+        if not (self.row and (self.row.link_fault or self.row.status & _BAD)):
+            self._last_good = self.tick - 1
+        # The kernel counts only bad readings, and only in the ticks that ran. Failed writes and missed ticks count too.
+        if status & _TRIPPED or self.tick - self._last_good >= self.controller.law.trip_samples:
+            causes = [str(fault)] if fault else bad_readings(self.controller.signals, self.reading)
+            self.trip("; ".join(causes).rstrip(".") or "the controller tripped")
+
+    def _present(self) -> list[float]:
+        held, controls = self.link.read_back(), self.reading.controls
+        actuators = self.controller.signals.actuators
+        present = [controls.get(("readbacks", a.name), math.nan) for a in actuators]
+        return [value if math.isfinite(value) else fallback for value, fallback in zip(present, held, strict=True)]
+
+    def _realign(self) -> None:
+        outputs = self.controller.outputs.tolist()
+        # Within a register's resolution keep our own value, or frequent faults would round the integral away.
+        values = zip(self._present(), outputs, self.link.resolution, strict=True)
+        self.controller.start([new if step < abs(new - old) < math.inf else old for new, old, step in values])
+        self._adrift = False
+
+    def _write_safe(self) -> bool:
+        self.controller.trip()
+        outputs = self.controller.step(self.setpoints, self._blank.measurements).tolist()
+        try:
+            self.link.write(outputs, _TRIPPED)
+            held = self.link.read_back()
+        except LinkError as error:
+            self.tally.link_error = str(error)
+            return False
+        if all(abs(a - b) <= step for a, b, step in zip(held, outputs, self.link.resolution, strict=True)):
+            self._safe_owed = False
+            return True
+        self.tally.link_error = f"the device holds {list(held)} after {outputs} was written"
+        return False
+
+    def _shut_down(self) -> None:
+        self.tally.safe = False
+        deadline = time.monotonic() + self.shutdown_time
+        for attempt in range(1, 1000):
+            if self._write_safe():
+                self.tally.safe = True
+                return
+            if attempt >= 3 and time.monotonic() >= deadline:
+                break
+            time.sleep(self.shutdown_time / 40)
+        log.critical("the safe values are NOT confirmed: %s. Check the actuators now.", self.tally.link_error)
