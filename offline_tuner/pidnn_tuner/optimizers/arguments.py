@@ -1,9 +1,8 @@
 """Check the arguments of a search, and build its optimizer."""
 
-import math
 import numbers
 from collections.abc import Mapping
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -47,7 +46,7 @@ def make_optimizer(
 def whole(value: object, name: str, least: int) -> int:
     """`value` as an int. 1e4 counts as one."""
     if isinstance(value, numbers.Real) and value % 1 == 0 and float(value) >= least:
-        return math.floor(value)
+        return int(cast(float, value))
     raise InputError(f"{name}: {value!r} is not allowed. Give a whole number of at least {least}.")
 
 

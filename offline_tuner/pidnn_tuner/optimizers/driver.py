@@ -20,7 +20,7 @@ from pidnn_tuner.optimizers.methods import OPTIMIZERS
 METHODS = tuple(OPTIMIZERS)
 Evaluate: TypeAlias = Callable[[Floats], Floats]
 Stop: TypeAlias = Literal["generations", "evaluations", "target", "patience", "callback", "interrupted"]
-_LARGEST = np.finfo(np.float64).max
+_LARGEST, _INFINITY = np.array(np.finfo(np.float64).max), np.array(np.inf)
 
 
 class Progress(NamedTuple):
@@ -118,7 +118,7 @@ def search(
         for generation in range(last + 1):
             candidates = optimizer.ask()[: budget - evaluations]
             costs = evaluate(candidates)
-            ranks = np.fmin(np.minimum(costs, _LARGEST), math.inf)  # NaN comes after infinity
+            ranks = np.fmin(np.minimum(costs, _LARGEST), _INFINITY)  # NaN comes after infinity
             best = ranks.argmin()
             if ranks[best] < rank or not generation:
                 x, cost, rank, improved = candidates[best].copy(), float(costs[best]), ranks[best], generation
@@ -153,6 +153,8 @@ def _costs(evaluate: Evaluate, candidates: Floats) -> Floats:
 
 def as_costs(returned: ArrayLike, count: int) -> Floats:
     """What a cost function returned for `count` candidates, as one number each."""
+    if type(returned) is np.ndarray and returned.shape == (count,) and returned.dtype == np.float64:
+        return returned
     try:
         costs = np.asarray(returned).astype(np.float64, casting="same_kind")
     except (TypeError, ValueError):

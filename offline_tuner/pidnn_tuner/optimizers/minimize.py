@@ -156,7 +156,7 @@ def _one_by_one(fun: Callable[..., Any], args: tuple[Any, ...], points: Floats) 
 
 
 def _by_column(fun: Callable[..., Any], args: tuple[Any, ...], points: Floats) -> Floats:
-    return as_costs(fun(points.T, *args), len(points))
+    return as_costs(fun(points.T, *args), len(points)).copy()  # `fun` may reuse its array
 
 
 def _reporter(callback: Callable[..., bool | None]) -> Callable[[Progress], bool | None]:

@@ -7,7 +7,7 @@ from pidnn_kernel.files.schema import Positive, Table
 from pidnn_tuner.optimizers.methods.interface import Probability, Setup, Swarm
 
 
-class DeOptions(Table):
+class DeOptions(Table, frozen=True):
     mutation: Positive = 0.5
     recombination: Probability = 0.9
 
@@ -42,4 +42,5 @@ def donors(size: int, rng: np.random.Generator) -> Ints:
     c += c >= b
     b += b >= a
     c += c >= a
-    return (np.array([a, b, c]) + np.arange(1, size + 1)) % size
+    members: Ints = (np.array([a, b, c]) + np.arange(1, size + 1)) % size
+    return members

@@ -15,7 +15,7 @@ WEIGHTS = (0.0001, 0.5)
 BIASES = (0.0, 0.1)
 
 
-class EvoMlpnnOptions(IqpsoOptions):
+class EvoMlpnnOptions(IqpsoOptions, frozen=True):
     hidden: Annotated[int, msgspec.Meta(ge=2, le=16)] = 2
     max_input_weight: Annotated[float, msgspec.Meta(gt=WEIGHTS[0])] | None = None
 

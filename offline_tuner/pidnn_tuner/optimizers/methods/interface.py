@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated, Any, ClassVar, TypeAlias
 
 import msgspec
@@ -26,11 +27,18 @@ class Setup:
         drawn = self.rng.uniform(self.lower, self.upper, (self.population - len(self.initial), len(self.lower)))
         return np.concatenate([self.initial, drawn])
 
-    def clip(self, positions: Floats) -> Floats:
-        """Move `positions` into the bounds, in place."""
-        np.maximum(positions, self.lower, out=positions)
-        np.minimum(positions, self.upper, out=positions)
-        return positions
+    def clip(self, generation: Floats, out: Floats | None = None) -> Floats:
+        """Move a generation into the bounds, in place unless `out` is given."""
+        lower, upper = self._walls
+        out = generation if out is None else out
+        np.minimum(np.maximum(generation, lower, out=out), upper, out=out)
+        return out
+
+    @cached_property
+    def _walls(self) -> tuple[Floats, Floats]:
+        # NumPy broadcasts slowly along short rows.
+        rows = (self.population if len(self.lower) < 256 else 1, 1)
+        return np.tile(self.lower, rows), np.tile(self.upper, rows)
 
 
 class Optimizer(ABC):
@@ -79,6 +87,6 @@ class Swarm(Optimizer):
     def tell(self, costs: Floats) -> None:
         # A tie moves the member, so that a swarm can cross a plateau.
         kept = (costs <= self.pbest_costs).nonzero()[0]
-        self.pbest[kept] = self.candidates[kept]
-        self.pbest_costs[kept] = costs[kept]
+        self.pbest[kept] = self.candidates.take(kept, axis=0)
+        self.pbest_costs = np.minimum(costs, self.pbest_costs)
         self.generation += 1

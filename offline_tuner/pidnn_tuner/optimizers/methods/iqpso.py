@@ -8,7 +8,7 @@ from pidnn_tuner.optimizers.methods.interface import Probability, Swarm
 from pidnn_tuner.optimizers.methods.qpso import attractors, jump
 
 
-class IqpsoOptions(Table):
+class IqpsoOptions(Table, frozen=True):
     alpha_start: NonNegative = 0.01
     mutation_probability: Probability = 0.5
 

@@ -11,7 +11,7 @@ from pidnn_tuner.optimizers.methods.interface import Probability
 from pidnn_tuner.optimizers.methods.pso import Pso, PsoOptions
 
 
-class PsoDeOptions(PsoOptions):
+class PsoDeOptions(PsoOptions, frozen=True):
     mutation: Positive = DeOptions().mutation
     recombination: Probability = DeOptions().recombination
     stagnation: Annotated[int, msgspec.Meta(ge=0)] = 10

@@ -7,7 +7,7 @@ from pidnn_kernel.files.schema import Positive, Table
 from pidnn_tuner.optimizers.methods.interface import Swarm
 
 
-class QpsoOptions(Table):
+class QpsoOptions(Table, frozen=True):
     alpha_start: Positive = 1.0
     alpha_end: Positive = 0.5
 
