@@ -103,7 +103,7 @@ class Journal:
 
     def _replay(self, candidates: Floats, checksum: int) -> Floats:
         path, batch = self.checkpoint.path, self.record.batches[self.position]
-        if zlib.crc32(batch.costs, checksum) != batch.checksum or len(batch.costs) != candidates.nbytes:
+        if zlib.crc32(batch.costs, checksum) != batch.checksum or len(batch.costs) != 8 * len(candidates):
             raise InputError(
                 f"{path}: generation {self.position} differs from this search's. The bounds, the starting "
                 "points, the budget, the processor or a library have changed, or the file is damaged. " + _CURE
