@@ -9,6 +9,14 @@ from typing import TYPE_CHECKING
 from pidnn_kernel import __version__ as __version__
 
 if TYPE_CHECKING:
+    from pidnn_runtime.loop.control import tell as tell
+    from pidnn_runtime.loop.run import RunResult as RunResult
+    from pidnn_runtime.loop.run import run as run
+    from pidnn_hil.firmware.remote import RemoteController as RemoteController
+    from pidnn_hil.firmware.qemu import emulate as emulate
+    from pidnn.exporting import Export as Export
+    from pidnn.exporting import export as export
+    from pidnn_tuner.reports.trace_plot import plot_trace as plot_trace
     from pidnn_kernel.controller import Controller as Controller
     from pidnn_kernel.controller import Status as Status
     from pidnn_kernel.errors import CheckError as CheckError
@@ -22,6 +30,14 @@ if TYPE_CHECKING:
     from pidnn_tuner.optimizers.minimize import minimize as minimize
 else:
     _HOMES = {
+        "tell": "pidnn_runtime.loop.control",
+        "RunResult": "pidnn_runtime.loop.run",
+        "run": "pidnn_runtime.loop.run",
+        "RemoteController": "pidnn_hil.firmware.remote",
+        "emulate": "pidnn_hil.firmware.qemu",
+        "Export": "pidnn.exporting",
+        "export": "pidnn.exporting",
+        "plot_trace": "pidnn_tuner.reports.trace_plot",
         "Check": "pidnn_kernel.verdict",
         "Verdict": "pidnn_kernel.verdict",
         "Trace": "pidnn_kernel.trace",

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from pidnn_kernel.errors import LinkError
 from pidnn_runtime.links.frames import REPLY, Frame, Hello, Kind, Parser, Refusal, Role
-from pidnn_runtime.links.link import Reading
+from pidnn_runtime.links.link import DeviceLink, Reading
 from pidnn_runtime.links.link_file import LinkFile
 from pidnn_runtime.links.port import Port, await_boot
 from pidnn_runtime.links.registers import Register
@@ -50,7 +50,7 @@ class FramedClient:
             raise LinkError(f"{self.port.endpoint}: {error}") from None
 
 
-class FramedLink:
+class FramedLink(DeviceLink):
     """A device that is the plant's I/O."""
 
     def __init__(self, link: LinkFile, period: float | None) -> None:
@@ -58,11 +58,10 @@ class FramedLink:
         signals = link.signals
         self._shape = (Role.PLANT, len(signals.sensors), len(signals.actuators), len(signals.measured))
         self._client = FramedClient(Port(link.endpoint, self._timeout(4)))
-        try:
-            self._greet(link.keys.start_time)
-        except BaseException:
-            self.close()
-            raise
+        self.wire = self._client.port
+
+    def greet(self) -> None:
+        self.timeout = self._timeout(self._greet(self._link.keys.start_time).width)
 
     def read(self) -> Reading:
         values = self._fetch(Kind.READ, self._readings)
@@ -75,9 +74,6 @@ class FramedLink:
     def read_back(self) -> Sequence[float]:
         return self._fetch(Kind.READ_BACK, self._outputs)
 
-    def close(self) -> None:
-        self._client.port.close()
-
     def _fetch(self, kind: Kind, reals: struct.Struct) -> tuple[float, ...]:
         return reals.unpack(self._ask(kind, b"", reals.size))
 
@@ -88,7 +84,7 @@ class FramedLink:
             self._greet(0.0)
         return self._client.ask(kind, payload, size)
 
-    def _greet(self, start_time: float) -> None:
+    def _greet(self, start_time: float) -> Hello:
         hello, link = self._client.hello(start_time), self._link
         _, sensors, actuators, measured = self._shape
         if hello[:4] != self._shape:
@@ -104,8 +100,8 @@ class FramedLink:
             for a in link.signals.actuators
         ]
         self.resolution = [register.resolution for register in self._actuators]
-        self._client.port.timeout = self._timeout(hello.width)
         self._greeted = self._client.port.openings
+        return hello
 
     def _timeout(self, width: int) -> float:
         _, sensors, actuators, measured = self._shape

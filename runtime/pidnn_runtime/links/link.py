@@ -34,3 +34,31 @@ class Link(Protocol):
         """The outputs that the device holds now."""
 
     def close(self) -> None: ...
+
+
+class Wire(Protocol):
+    timeout: float
+
+    def close(self) -> None: ...
+
+
+class DeviceLink(Link):
+    """A link to a real device. Making one checks it but opens nothing."""
+
+    wire: Wire
+    resolution: Sequence[float] = ()
+
+    def greet(self) -> None:
+        """Open the link and make sure, writing nothing, that the device is the expected one."""
+
+    @property
+    def timeout(self) -> float:
+        """The deadline of one exchange, in seconds."""
+        return self.wire.timeout
+
+    @timeout.setter
+    def timeout(self, seconds: float) -> None:
+        self.wire.timeout = seconds
+
+    def close(self) -> None:
+        self.wire.close()

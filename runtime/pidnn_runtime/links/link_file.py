@@ -12,7 +12,7 @@ import msgspec
 from pidnn_kernel.errors import InputError
 from pidnn_kernel.files.disk import PathLike
 from pidnn_kernel.files.schema import Table, find_name, parse_toml, read_text
-from pidnn_kernel.signals import Actuator, Signals, names
+from pidnn_kernel.signals import Actuator, Signal, Signals, names
 from pidnn_runtime.links.endpoint import Endpoint, parse_url
 from pidnn_runtime.links.link import Key
 from pidnn_runtime.links.registers import BIT_TABLES, Order, Register, TableName, TypeName, key_text
@@ -41,18 +41,18 @@ class LinkKeys(Table, frozen=True, kw_only=True):
     unit_id: Annotated[int, msgspec.Meta(ge=0, le=255)] = 1
     timeout: Annotated[float, msgspec.Meta(gt=0, le=10)] | None = None
     frame_gap: Annotated[float, msgspec.Meta(ge=0, le=1)] = 0.0
-    start_time: Annotated[float, msgspec.Meta(ge=0, le=60)] = 4.0
+    start_time: Annotated[float, msgspec.Meta(ge=0, le=60)] = 3.0
     order: Order = "ABCD"
     max_registers: Annotated[int, msgspec.Meta(ge=4, le=125)] = 125
     max_gap: Annotated[int, msgspec.Meta(ge=0, le=123)] = 0
     single_writes: bool = False
-    sensors: dict[str, RegisterKeys] = {}
-    disturbances: dict[str, RegisterKeys] = {}
-    actuators: dict[str, RegisterKeys] = {}
-    setpoints: dict[str, RegisterKeys] = {}
-    modes: dict[str, RegisterKeys] = {}
-    manual: dict[str, RegisterKeys] = {}
-    readbacks: dict[str, RegisterKeys] = {}
+    sensors: dict[str, RegisterKeys] = msgspec.field(default_factory=dict)
+    disturbances: dict[str, RegisterKeys] = msgspec.field(default_factory=dict)
+    actuators: dict[str, RegisterKeys] = msgspec.field(default_factory=dict)
+    setpoints: dict[str, RegisterKeys] = msgspec.field(default_factory=dict)
+    modes: dict[str, RegisterKeys] = msgspec.field(default_factory=dict)
+    manual: dict[str, RegisterKeys] = msgspec.field(default_factory=dict)
+    readbacks: dict[str, RegisterKeys] = msgspec.field(default_factory=dict)
     heartbeat: RegisterKeys | None = None
     status: RegisterKeys | None = None
     resume: RegisterKeys | None = None
@@ -109,7 +109,11 @@ def parse_link(text: str, signals: Signals, source: str = "link") -> LinkFile:
 
 def needed_keys(signals: Signals) -> list[Key]:
     """What every link carries, in order: sensors, measured disturbances, actuators."""
-    tables = {"sensors": signals.sensors, "disturbances": signals.measured, "actuators": signals.actuators}
+    tables: dict[str, tuple[Signal, ...]] = {
+        "sensors": signals.sensors,
+        "disturbances": signals.measured,
+        "actuators": signals.actuators,
+    }
     return [(table, name) for table, members in tables.items() for name in names(members)]
 
 

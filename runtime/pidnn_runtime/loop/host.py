@@ -2,6 +2,7 @@
 
 import gc
 import os
+import select
 import signal
 import socket
 import sys
@@ -47,6 +48,31 @@ def real_time() -> Iterator[bool]:
                     stack.callback(os.sched_setscheduler, 0, policy, parameter)
                 granted = True
         yield granted
+
+
+def in_background(work: Callable[[], object]) -> threading.Thread:
+    """Start a thread of ordinary priority that cannot keep the process from ending."""
+
+    def start() -> None:
+        if sys.platform != "win32":
+            # Touching the terminal from a background job would otherwise suspend the whole process.
+            signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTTIN, signal.SIGTTOU})
+        if sys.platform == "linux" and os.sched_getparam(0).sched_priority:
+            os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
+        work()
+
+    thread = threading.Thread(target=start, daemon=True)
+    thread.start()
+    return thread
+
+
+def typed_lines(done: threading.Event) -> Iterator[str]:
+    """The lines typed at the terminal, until `done`."""
+    with suppress(OSError):
+        while not done.is_set() and os.isatty(0):
+            if sys.platform == "win32" or select.select([0], [], [], 0.25)[0]:
+                yield os.read(0, 4096).decode(errors="replace").strip()
+                done.wait(0.01)
 
 
 class ServiceManager:

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from pidnn_kernel.controller import MODES, Mode
@@ -24,7 +24,11 @@ class Panel:
     def __init__(self, loop: "Loop") -> None:
         self._loop = loop
         self._controls: Mapping[Key, float] = {}
-        self.on_reload: Callable[[], None] = lambda: None
+        self.on_reload: Callable[[], object] = lambda: None
+
+    def reserve(self, registers: Iterable[Key]) -> None:
+        """Say, before the first sample, which values belong to the device."""
+        self._controls = dict.fromkeys(registers, math.nan)
 
     def set_setpoint(self, sensor: str, value: float) -> None:
         index = self._find("sensor", sensor, "setpoints")

@@ -1,1 +1,1 @@
-"""Modbus TCP and RTU clients: pymodbus's framers and requests over our own transport."""
+"""Modbus TCP and RTU clients: pymodbus's framers over our own transport, which has deadlines and never retries."""
