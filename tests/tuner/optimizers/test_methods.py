@@ -136,3 +136,12 @@ def test_ctrl_c_keeps_the_best_so_far():
     result = search(bowl(0), [-1], [1], on_generation=interrupt)
     assert result.interrupted
     assert result.history == search(bowl(0), [-1], [1], generations=4).history
+
+
+def test_evomlpnn_settles_in_one_of_many_equal_minima():
+    def egg_box(x):
+        return 200 * (np.sin(x) ** 2).sum(axis=1)
+
+    for seed in range(10):
+        result = search(egg_box, [-10, -10], [10, 10], method="evomlpnn", seed=seed, population=100, target=1e-6)
+        assert result.stop == "target"

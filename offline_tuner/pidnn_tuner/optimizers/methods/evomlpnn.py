@@ -18,6 +18,7 @@ BIASES = (0.0, 0.1)
 class EvoMlpnnOptions(IqpsoOptions, frozen=True):
     hidden: Annotated[int, msgspec.Meta(ge=2, le=16)] = 2
     max_input_weight: Annotated[float, msgspec.Meta(gt=WEIGHTS[0])] | None = None
+    stagnation: Annotated[int, msgspec.Meta(ge=0)] | None = None
 
 
 class EvoMlpnn(Optimizer):
@@ -32,6 +33,8 @@ class EvoMlpnn(Optimizer):
         self.span = setup.upper - setup.lower
         self.best = setup.initial[0] if len(setup.initial) else self.rng.uniform(setup.lower, setup.upper)
         self.best_cost = np.inf
+        self.stagnation = 5 * max(n, 2) if options.stagnation is None else options.stagnation
+        self.stagnant = 0
 
         # With the paper's 0.5 and few inputs, the hidden units are too weak to reach the top of the bounds.
         input_weights = (WEIGHTS[0], options.max_input_weight or max(WEIGHTS[1], 5 / n))
@@ -51,9 +54,21 @@ class EvoMlpnn(Optimizer):
         return self.candidates
 
     def tell(self, costs: Floats) -> None:
+        self.stagnant = 0 if costs.min() < self.swarm.pbest_costs.min() else self.stagnant + 1
         self.swarm.tell(costs)
         if costs.min() < self.best_cost:
             self.best, self.best_cost = self.candidates[costs.argmin()], costs.min()
+        if self.stagnation:
+            self._unstick()
+
+    def _unstick(self) -> None:
+        """Not in the paper. A swarm spread over equal minima settles in none: gather it, then restart."""
+        swarm = self.swarm
+        if self.stagnant == self.stagnation:
+            swarm.pbest[:], swarm.pbest_costs[:] = swarm.gbest, swarm.pbest_costs.min()
+        elif self.stagnant == 2 * self.stagnation:
+            swarm.scatter()
+            swarm.generation, self.best_cost = 1, np.inf
 
     def _normalise(self, x: Floats) -> Floats:
         return (x - self.setup.lower) / np.where(self.span > 0, self.span, 1) * (E_MAX - E_MIN) + E_MIN

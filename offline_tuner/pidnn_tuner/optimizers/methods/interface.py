@@ -66,9 +66,13 @@ class Swarm(Optimizer):
     def __init__(self, setup: Setup, options: Any) -> None:
         super().__init__(setup, options)
         self.generation = 0
-        self.candidates = setup.first_generation()
+        self.scatter()
+
+    def scatter(self) -> None:
+        """Draw a new population, with no memory."""
+        self.candidates = self.setup.first_generation()
         self.pbest = self.candidates.copy()
-        self.pbest_costs = np.full(setup.population, np.inf)
+        self.pbest_costs = np.full(self.setup.population, np.inf)
 
     @property
     def gbest(self) -> Floats:
