@@ -3,11 +3,11 @@
 import subprocess
 import sys
 
-import needs
 import numpy as np
 import pytest
 from scipy.optimize import rosen
 
+import needs
 import pidnn
 from pidnn_tuner.optimizers.driver import METHODS
 

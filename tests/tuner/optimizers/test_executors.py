@@ -5,10 +5,10 @@ import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-import needs
 import numpy as np
 import pytest
 
+import needs
 import pidnn
 from pidnn_tuner.optimizers.driver import search
 from pidnn_tuner.optimizers.executors import cluster, open_pool, spread

@@ -4,11 +4,11 @@ import subprocess
 import sys
 from collections import Counter
 
-import needs
 import numpy as np
 import pytest
 from scipy.stats import chisquare, kstest
 
+import needs
 from pidnn_tuner.optimizers.arguments import make_optimizer
 from pidnn_tuner.optimizers.driver import METHODS, search
 from pidnn_tuner.optimizers.methods.de import donors
