@@ -9,27 +9,61 @@ from typing import TYPE_CHECKING
 from pidnn_kernel import __version__ as __version__
 
 if TYPE_CHECKING:
-    from pidnn_runtime.loop.control import tell as tell
-    from pidnn_runtime.loop.run import RunResult as RunResult
-    from pidnn_runtime.loop.run import run as run
-    from pidnn_hil.firmware.remote import RemoteController as RemoteController
-    from pidnn_hil.firmware.qemu import emulate as emulate
     from pidnn.exporting import Export as Export
     from pidnn.exporting import export as export
-    from pidnn_tuner.reports.trace_plot import plot_trace as plot_trace
+    from pidnn_hil.firmware.qemu import emulate as emulate
+    from pidnn_hil.firmware.remote import RemoteController as RemoteController
     from pidnn_kernel.controller import Controller as Controller
     from pidnn_kernel.controller import Status as Status
     from pidnn_kernel.errors import CheckError as CheckError
     from pidnn_kernel.errors import InputError as InputError
     from pidnn_kernel.errors import LinkError as LinkError
     from pidnn_kernel.errors import PidnnError as PidnnError
+    from pidnn_kernel.signals import Actuator as Actuator
+    from pidnn_kernel.signals import Disturbance as Disturbance
+    from pidnn_kernel.signals import Sensor as Sensor
+    from pidnn_kernel.signals import Signals as Signals
     from pidnn_kernel.trace import Trace as Trace
     from pidnn_kernel.verdict import Check as Check
     from pidnn_kernel.verdict import Verdict as Verdict
+    from pidnn_runtime.loop.control import tell as tell
+    from pidnn_runtime.loop.run import RunResult as RunResult
+    from pidnn_runtime.loop.run import run as run
+    from pidnn_tuner.brief.goals import Goals as Goals
+    from pidnn_tuner.brief.goals import Limit as Limit
+    from pidnn_tuner.brief.goals import ModelError as ModelError
+    from pidnn_tuner.brief.goals import Structure as Structure
+    from pidnn_tuner.brief.scenarios import Event as Event
+    from pidnn_tuner.brief.scenarios import Fault as Fault
+    from pidnn_tuner.brief.scenarios import Scenario as Scenario
     from pidnn_tuner.optimizers.checkpoint import Checkpoint as Checkpoint
     from pidnn_tuner.optimizers.minimize import minimize as minimize
+    from pidnn_tuner.plants.catalogue import builtin_plants as builtin_plants
+    from pidnn_tuner.plants.catalogue import builtin_text as builtin_text
+    from pidnn_tuner.plants.load import load_plant as load_plant
+    from pidnn_tuner.plants.load import load_signals as load_signals
+    from pidnn_tuner.plants.plant import LoadedPlant as LoadedPlant
+    from pidnn_tuner.plants.plant import Plant as Plant
+    from pidnn_tuner.reports.trace_plot import plot_trace as plot_trace
 else:
     _HOMES = {
+        "Fault": "pidnn_tuner.brief.scenarios",
+        "Event": "pidnn_tuner.brief.scenarios",
+        "Scenario": "pidnn_tuner.brief.scenarios",
+        "Structure": "pidnn_tuner.brief.goals",
+        "ModelError": "pidnn_tuner.brief.goals",
+        "Limit": "pidnn_tuner.brief.goals",
+        "Goals": "pidnn_tuner.brief.goals",
+        "Signals": "pidnn_kernel.signals",
+        "Disturbance": "pidnn_kernel.signals",
+        "Actuator": "pidnn_kernel.signals",
+        "Sensor": "pidnn_kernel.signals",
+        "builtin_text": "pidnn_tuner.plants.catalogue",
+        "builtin_plants": "pidnn_tuner.plants.catalogue",
+        "LoadedPlant": "pidnn_tuner.plants.plant",
+        "Plant": "pidnn_tuner.plants.plant",
+        "load_signals": "pidnn_tuner.plants.load",
+        "load_plant": "pidnn_tuner.plants.load",
         "tell": "pidnn_runtime.loop.control",
         "RunResult": "pidnn_runtime.loop.run",
         "run": "pidnn_runtime.loop.run",

@@ -1,0 +1,116 @@
+"""Choose the cheapest fixed-step method, and number of substeps, that follows an accurate solver."""
+
+import heapq
+import math
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+import casadi as ca
+import numpy as np
+
+from pidnn_kernel.arrays import Floats
+from pidnn_tuner.plants.graph import function
+from pidnn_tuner.plants.probes import Probe
+
+MAX_SUBSTEPS = 1000
+MAX_IMPLICIT_STATES = 40
+SENSOR_TOLERANCE = 1e-3
+"""Of a sensor's movement in a probe, with a floor of 2 % of its span."""
+STATE_TOLERANCE = 0.05
+"""Of a state's size. It is there to catch an instability that has not reached a sensor yet."""
+
+_Rates: TypeAlias = Callable[[ca.SX], ca.SX]
+
+
+def _heun(f: _Rates, x: ca.SX, h: ca.SX) -> ca.SX:
+    k1 = f(x)
+    return x + h / 2 * (k1 + f(x + h * k1))
+
+
+def _runge_kutta(f: _Rates, x: ca.SX, h: ca.SX) -> ca.SX:
+    k1 = f(x)
+    k2 = f(x + h / 2 * k1)
+    k3 = f(x + h / 2 * k2)
+    return x + h / 6 * (k1 + 2 * (k2 + k3) + f(x + h * k3))
+
+
+def _rosenbrock(f: _Rates, x: ca.SX, h: ca.SX) -> ca.SX:
+    """RODAS3 (Sandu and others, 1997): third order, L-stable and stiffly accurate."""
+    rates = f(x)
+    matrix = 2 / h * ca.SX.eye(x.numel()) - ca.jacobian(rates, x, {"allow_reverse": False})
+    k1 = ca.solve(matrix, rates)
+    k2 = ca.solve(matrix, rates + 4 / h * k1)
+    k3 = ca.solve(matrix, f(x + 2 * k1) + (k1 - k2) / h)
+    k4 = ca.solve(matrix, f(x + 2 * k1 + k3) + (k1 - k2 - 8 / 3 * k3) / h)
+    return x + 2 * k1 + k3 + k4
+
+
+# Each with the longest stable step, in fastest time constants, less a margin.
+_METHODS = {"Heun": (_heun, 1.8), "Runge-Kutta": (_runge_kutta, 2.5), "Rosenbrock": (_rosenbrock, math.inf)}
+
+
+def choose_integration(
+    arguments: list[ca.SX],
+    rates: ca.SX,
+    interval: ca.SX,
+    measure: ca.Function,
+    tap_inputs: Sequence[int],
+    probes: Sequence[Probe],
+    *,
+    pieces: int,
+    stiffness: float,
+    spans: Floats,
+) -> tuple[str, ca.Function, int] | None:
+    """The method's name, its `advance` function of `arguments`, and the substeps. None if no method passes.
+
+    A sample has `pieces`, with the same number of substeps in each. `stiffness` is the longest piece in
+    fastest time constants. `interval` is the length of a substep.
+    """
+    x = arguments[0]
+    evaluate = ca.Function("rates", arguments, [rates])
+    queue = []
+    for name, (method, reach) in _METHODS.items():
+        if math.isfinite(reach) or (x.numel() <= MAX_IMPLICIT_STATES and stiffness > 2):
+            after = method(lambda state: evaluate(state, *arguments[1:]), x, interval)
+            advance, substeps = function("advance", arguments, [after]), max(1, math.ceil(stiffness / reach))
+            queue.append((advance.n_instructions() * substeps, name, substeps, advance))
+    heapq.heapify(queue)
+    sizes = np.abs(np.vstack([np.zeros(x.numel()), *(probe.states for probe in probes)])).max(0)
+    ordered = list(probes)
+    while queue and probes:
+        _, name, substeps, advance = heapq.heappop(queue)
+        if substeps * pieces > MAX_SUBSTEPS:
+            continue
+        run = _runner(advance, measure, substeps * pieces)
+        failed = next(
+            (k for k, probe in enumerate(ordered) if not _follows(run, probe, tap_inputs, spans, sizes)), None
+        )
+        if failed is None:
+            return name, advance, substeps * pieces
+        ordered.insert(0, ordered.pop(failed))
+        substeps = max(substeps + 1, round(1.25 * substeps))
+        heapq.heappush(queue, (advance.n_instructions() * substeps, name, substeps, advance))
+    return None
+
+
+def _runner(advance: ca.Function, measure: ca.Function, substeps: int) -> Callable[..., tuple[Floats, Floats]]:
+    def run(probe: Probe, taps: Floats) -> tuple[Floats, Floats]:
+        samples, fixed = len(probe.states), (taps, probe.parameters, np.zeros(advance.size1_in(3)))
+        counter = np.tile(np.arange(substeps), samples)[None]
+        states = advance.mapaccum(samples * substeps)(probe.start, *fixed, counter, substeps)[
+            :, substeps - 1 :: substeps
+        ]
+        return states.full().T, measure(states, *fixed)[0].full().T
+
+    return run
+
+
+def _follows(
+    run: Callable[..., tuple[Floats, Floats]], probe: Probe, tap_inputs: Sequence[int], spans: Floats, sizes: Floats
+) -> bool:
+    states, sensors = run(probe, probe.inputs[tap_inputs])
+    movement = np.maximum(np.ptp(probe.sensors, axis=0), 0.02 * spans)
+    return bool(
+        (np.abs(sensors - probe.sensors) <= SENSOR_TOLERANCE * movement).all()
+        and (np.abs(states - probe.states) <= STATE_TOLERANCE * sizes + 1e-12).all()
+    )

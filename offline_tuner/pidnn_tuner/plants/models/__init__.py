@@ -1,0 +1,1 @@
+"""The kinds of model behind a plant: linear, equations, Python and FMU."""
