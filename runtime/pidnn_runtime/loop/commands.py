@@ -27,7 +27,7 @@ USAGE = {
     "status": "status",
     "stop": "stop",
 }
-BY_OPERATOR = "by the operator"
+BY_OPERATOR = "the operator asked for it"
 PATIENCE = 30.0
 """Seconds for which a command waits for the loop."""
 

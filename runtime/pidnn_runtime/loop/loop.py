@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import count
 from typing import NamedTuple, TypeAlias
 
 from pidnn_kernel.controller import Controller, Status
@@ -16,6 +17,7 @@ from pidnn_runtime.loop.host import stopping_on_signals
 from pidnn_runtime.loop.panel import Panel
 
 log = logging.getLogger("pidnn.run")
+_SAFE_ATTEMPTS = 3
 _BAD, _TRIPPED = int(Status.BAD_SAMPLE), int(Status.TRIPPED)
 
 
@@ -104,7 +106,7 @@ class Loop:
         )
         self._bumpless = bumpless
         self._adrift = False  # The device may not hold the controller's outputs.
-        self._safe_owed = False
+        self._realigned = self._safe_owed = False
         self._last_good = -1
 
     def run(self, ticks: int | None = None) -> Tally:
@@ -143,7 +145,11 @@ class Loop:
         if not self.tally.tripped:
             self.tally.tripped, self._safe_owed = cause, self.armed
             self.tally.trips += 1
-            log.error("tripped: %s. The outputs stay at their safe values until a resume.", cause)
+            log.error(
+                "tripped: %s. The outputs %s at their safe values until a resume.",
+                cause,
+                "stay" if self.armed else "would stay",
+            )
 
     def resume(self) -> None:
         """Leave a trip, from the values that the actuators have at the next tick."""
@@ -170,8 +176,7 @@ class Loop:
             self.reading = reading = self.link.read()
             if reading.controls:
                 self.panel.follow(reading.controls)
-            if self._adrift and not tally.tripped:
-                self._realign()
+            self._realigned = self._adrift and not tally.tripped and self._realign()
         except LinkError as error:
             self.reading, fault = self._blank, error
         if self.schedule:
@@ -184,9 +189,10 @@ class Loop:
         if self.armed and (fault is None or status & _TRIPPED):
             try:
                 self.link.write(outputs, status)
-                self._safe_owed = False
+                if self._safe_owed:
+                    self._confirm_safe(outputs)
             except LinkError as error:
-                fault = error
+                fault = fault or error
         if fault or status & (_BAD | _TRIPPED):
             self._note_trouble(fault, status)
         if not fault and self.row and self.row.link_fault:
@@ -223,36 +229,47 @@ class Loop:
         present = [controls.get(("readbacks", a.name), math.nan) for a in actuators]
         return [value if math.isfinite(value) else fallback for value, fallback in zip(present, held, strict=True)]
 
-    def _realign(self) -> None:
+    def _realign(self) -> bool:
         outputs = self.controller.outputs.tolist()
         # Within a register's resolution keep our own value, or frequent faults would round the integral away.
         values = zip(self._present(), outputs, self.link.resolution, strict=True)
-        self.controller.start([new if step < abs(new - old) < math.inf else old for new, old, step in values])
+        present = [new if step < abs(new - old) < math.inf else old for new, old, step in values]
         self._adrift = False
+        # A bumpless tick does not move the outputs. If every other tick fails, not all good ones may be such.
+        if self._realigned and present == outputs:
+            return False
+        self.controller.start(present)
+        return True
 
     def _write_safe(self) -> bool:
         self.controller.trip()
         outputs = self.controller.step(self.setpoints, self._blank.measurements).tolist()
         try:
             self.link.write(outputs, _TRIPPED)
-            held = self.link.read_back()
+            self._confirm_safe(outputs)
         except LinkError as error:
             self.tally.link_error = str(error)
             return False
-        if all(abs(a - b) <= step for a, b, step in zip(held, outputs, self.link.resolution, strict=True)):
+        return True
+
+    def _confirm_safe(self, outputs: list[float]) -> None:
+        actuators = self.controller.signals.actuators
+        for actuator, held, safe, step in zip(
+            actuators, self.link.read_back(), outputs, self.link.resolution, strict=True
+        ):
+            if not abs(held - safe) <= step:
+                raise LinkError(f"{actuator.name} reads back {held:g} after its safe value, {safe:g}, was written")
+        if self._safe_owed:
             self._safe_owed = False
-            return True
-        self.tally.link_error = f"the device holds {list(held)} after {outputs} was written"
-        return False
+            log.info("the safe values are written and read back")
 
     def _shut_down(self) -> None:
-        self.tally.safe = False
-        deadline = time.monotonic() + self.shutdown_time
-        for attempt in range(1, 1000):
+        self.tally.safe, deadline = False, time.monotonic() + self.shutdown_time
+        for attempt in count(1):
             if self._write_safe():
                 self.tally.safe = True
                 return
-            if attempt >= 3 and time.monotonic() >= deadline:
+            if attempt >= _SAFE_ATTEMPTS and time.monotonic() >= deadline:
                 break
             time.sleep(self.shutdown_time / 40)
         log.critical("the safe values are NOT confirmed: %s. Check the actuators now.", self.tally.link_error)

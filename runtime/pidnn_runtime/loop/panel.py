@@ -54,7 +54,7 @@ class Panel:
         before, self._controls = self._controls, controls
         for key, value in controls.items():
             old = before.get(key, math.nan)
-            if value == old or (value != value and old != old):
+            if key[0] != "readbacks" and (value == old or (value != value and old != old)):
                 continue
             try:
                 if key[1]:

@@ -57,7 +57,7 @@ class TraceWriter:
             *row.setpoints, *row.measurements, *row.outputs, *row.disturbances,
             row.status, int(row.link_fault), round(row.late, 6), round(time.time(), 4), *self.extras.values(),
         ]  # fmt: skip
-        # Ten times as fast as repr, and as exact.
+        # Faster than repr, and as exact.
         line = msgspec.json.encode(values)[1:-1].replace(b"null", b"nan") + b"\n"
         self._bytes_in += len(line)
         self._waiting.append(line)

@@ -1,0 +1,90 @@
+import json
+import os
+import select
+import signal
+import subprocess
+import sys
+
+import pytest
+
+import needs
+from devices import TcpDevice, eventually, process, tank_controller
+from pidnn_runtime.links.link_file import default_link_text
+
+RUN = ("run", "c.json", "--link", "plc.toml")
+
+
+@pytest.fixture
+def tank(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    controller = tank_controller()
+    controller.save("c.json")
+    with TcpDevice().as_tank() as device:
+        (tmp_path / "plc.toml").write_text("timeout = 5\n" + default_link_text(controller.signals, device.url))
+        yield device
+
+
+def armed(*arguments, **options):
+    return process(sys.executable, "-m", "pidnn", *RUN, "--arm", *arguments, **{"stdout": subprocess.PIPE, **options})
+
+
+def test_without_arm_it_shows_what_it_would_write_and_loads_none_of_the_tuner(tank):
+    done = needs.cli(*RUN, "--duration", 0.05, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
+    assert (done.returncode, tank.written) == (0, [])
+    assert "Would write:  pump = 20" in done.stdout
+    imported = {line.rpartition("|")[2].strip().partition(".")[0] for line in done.stderr.splitlines()}
+    assert imported & {"pidnn_runtime", "pidnn_tuner", "scipy", "casadi", "pandas", "matplotlib"} == {"pidnn_runtime"}
+
+
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP"])
+def test_a_signal_leaves_the_safe_value(tank, name):
+    before = signal.signal(signal.SIGHUP, signal.SIG_DFL)  # The tests may run under nohup.
+    with armed("--json", "--setpoint", "level=90") as child:
+        signal.signal(signal.SIGHUP, before)
+        eventually(lambda: tank.pump > 30)
+        child.send_signal(getattr(signal, name))
+        result = json.loads(child.communicate(timeout=30)[0])
+    assert (child.returncode, result["stopped_by"], result["safe"], tank.pump) == (0, name, True, 5)
+    assert tank.calls[-2:] == [(16, 0, 2), (3, 0, 2)]
+
+
+def test_an_unchecked_controller_is_refused_before_the_device_is_touched(tank):
+    tank_controller(passed=None).save("c.json")
+    done = needs.cli(*RUN, "--arm")
+    assert (done.returncode, tank.connections) == (1, 0)
+    assert "no verdict" in done.stderr
+
+
+def test_a_run_that_ends_in_a_trip_exits_with_3(tank):
+    with armed("--control", "c.sock", stderr=subprocess.PIPE) as child:
+        eventually(lambda: tank.pumped)
+        tank.on_write = lambda: tank.set(tank.inputs, 0, float("nan"))
+        eventually(lambda: tank.pump == 5)
+        assert needs.cli("tell", "c.sock", "stop").stdout == "done: stop\n"
+        _, errors = child.communicate(timeout=30)
+    assert child.returncode == 3
+    assert "tripped: level reads nan" in errors
+
+
+def test_the_live_view_takes_commands_and_a_frozen_terminal_does_not_stall_control(tank):
+    master, slave = needs.package("pty").openpty()
+    screen = bytearray()
+
+    def shows(text):
+        while select.select([master], [], [], 0)[0]:
+            screen.extend(os.read(master, 65536))
+        return text in screen
+
+    with armed(stdin=slave, stderr=slave, env=os.environ | {"TERM": "xterm"}) as child:
+        eventually(lambda: shows(b"ARMED, running"))
+        os.write(master, b"manual pump=33\n")
+        eventually(lambda: tank.pump == 33 and shows(b"33       manual"))
+        os.write(master, b"\x13")  # Ctrl-S
+        seen = len(tank.pumped)
+        eventually(lambda: len(tank.pumped) > seen + 60)
+        os.write(master, b"\x11stop\n")
+        eventually(lambda: shows(b"\x1b[?1049l"))
+        assert child.wait(30) == 0
+    os.close(master)
+    os.close(slave)
+    assert tank.pump == 5
