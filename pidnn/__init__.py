@@ -9,6 +9,10 @@ from typing import TYPE_CHECKING
 from pidnn_kernel import __version__ as __version__
 
 if TYPE_CHECKING:
+    from pidnn_tuner.tuning.result import TuneProgress as TuneProgress
+    from pidnn_tuner.tuning.result import TuneResult as TuneResult
+    from pidnn_tuner.tuning.simulate import simulate as simulate
+    from pidnn_tuner.tuning.tune import tune as tune
     from pidnn.exporting import Export as Export
     from pidnn.exporting import export as export
     from pidnn_hil.firmware.qemu import emulate as emulate
@@ -47,6 +51,10 @@ if TYPE_CHECKING:
     from pidnn_tuner.reports.trace_plot import plot_trace as plot_trace
 else:
     _HOMES = {
+        "TuneProgress": "pidnn_tuner.tuning.result",
+        "TuneResult": "pidnn_tuner.tuning.result",
+        "simulate": "pidnn_tuner.tuning.simulate",
+        "tune": "pidnn_tuner.tuning.tune",
         "Fault": "pidnn_tuner.brief.scenarios",
         "Event": "pidnn_tuner.brief.scenarios",
         "Scenario": "pidnn_tuner.brief.scenarios",

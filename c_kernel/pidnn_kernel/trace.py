@@ -3,10 +3,12 @@
 import csv
 import io
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from pidnn_kernel.arrays import Floats, Ints
+from pidnn_kernel.controller import Status
 from pidnn_kernel.files.disk import PathLike, replacing
 from pidnn_kernel.signals import Signals, names
 
@@ -34,6 +36,20 @@ class Trace:
     def columns(self) -> dict[str, Floats]:
         """Every column of the CSV form, by name."""
         return dict(zip((*column_names(self.signals), *self.extras), self._table().T, strict=True))
+
+    def summary(self) -> dict[str, Any]:
+        """The error of each sensor and the movement of each actuator, in engineering units."""
+        errors, outputs = np.abs(self.setpoints - self.measurements), self.outputs
+        iae = np.diff(self.time) @ errors[:-1]
+        sensors = zip(names(self.signals.sensors), iae, errors.max(0), errors[-1], strict=True)
+        travel = np.abs(np.diff(outputs, axis=0)).sum(0)
+        actuators = zip(names(self.signals.actuators), outputs.min(0), outputs.max(0), travel, strict=True)
+        return {
+            "samples": len(self.time),
+            "tripped": bool((self.status & Status.TRIPPED).any()),
+            "sensors": {n: {"iae": a, "largest_error": b, "final_error": c} for n, a, b, c in sensors},
+            "actuators": {n: {"min": a, "max": b, "travel": c} for n, a, b, c in actuators},
+        }
 
     def save(self, path: PathLike) -> None:
         table = self._table()

@@ -2,7 +2,7 @@
 
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeAlias
@@ -32,6 +32,16 @@ def check_writable(path: PathLike) -> None:
     folder = next(parent for parent in target.absolute().parents if parent.exists())
     if not folder.is_dir() or not os.access(folder, os.W_OK):
         raise InputError(f"{path}: cannot write it: {folder} is not a writable folder")
+
+
+def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike | None]) -> None:
+    """Refuse outputs that cannot be written, or that would replace an input or one another."""
+    taken = {Path(path).resolve() for path in inputs if path and Path(path).is_file()}
+    for path in filter(None, outputs):
+        check_writable(path)
+        if Path(path).resolve() in taken:
+            raise InputError(f"{path}: writing it would replace another file of this command. Choose another name.")
+        taken.add(Path(path).resolve())
 
 
 @contextmanager

@@ -50,7 +50,7 @@ def tracking_margins(tracking: Floats, sets: Sequence[tuple[int, ...]]) -> Float
     """
     # An actuator without integral action has a zero row and column, and nothing to wind up.
     idle = ~(tracking.any(-1) | tracking.any(-2))
-    tracking = tracking + MAX_RATE * idle[..., None] * np.eye(idle.shape[-1])
+    tracking = tracking + MAX_RATE * np.expand_dims(idle, -1) * np.eye(tracking.shape[-1])
     margins = [np.empty((*tracking.shape[:-2], 0))]
     for _, same_size in groupby(sets, key=len):
         index = np.array(list(same_size))

@@ -30,7 +30,7 @@ def state_space(law: Law) -> tuple[Floats, Floats, Floats, Floats]:
     w = low_pass(w, raw_w, weights.disturbance_filter)
     p, i, new_d_input = (weights.input[:, n, :1] * r + weights.input[:, n, 1:] * y for n in (P, I, D))
     d = low_pass(d, new_d_input - d_input, weights.derivative_filter)
-    integral = (integral + i) * weights.output[:, I].any(-1)[:, None]
+    integral = (integral + i) * weights.output[:, I].any(-1, keepdims=True)
     u = weights.feedforward.T @ w + sum(weights.output[:, n].T @ x for n, x in enumerate((p, integral, d)))
     u = u * spans(signals.actuators)[:, None]
     following = np.vstack([y, new_d_input, d, integral, w])

@@ -1,0 +1,54 @@
+"""Share a batch's jobs among threads. Each job writes its own results, so the count never changes them."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from pidnn_kernel.errors import InputError
+
+_WORTH_A_THREAD = 2e6  # vector operations, about half a millisecond
+
+
+def thread_count() -> int:
+    """`PIDNN_THREADS`, or the cores that this process may use."""
+    chosen = os.environ.get("PIDNN_THREADS")
+    if not chosen:
+        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if not chosen.isdecimal() or not 1 <= int(chosen) <= 1024:
+        raise InputError(f"PIDNN_THREADS: '{chosen}' is not a number of threads from 1 to 1024")
+    return int(chosen)
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """Keyed by process, since a forked child has none of its parent's threads."""
+    return ThreadPoolExecutor(1024, thread_name_prefix="pidnn")
+
+
+def pool() -> ThreadPoolExecutor:
+    return _pool(os.getpid())
+
+
+def run_jobs(library: Any, function: Callable[..., None], task: Any, work: float) -> None:
+    """Call `function(task, first job, stride, workspace)` so that every job runs once."""
+    count = 1 if work < _WORTH_A_THREAD else min(thread_count(), int(2 * work / _WORTH_A_THREAD))
+    size = library.workspace_lanes(task.width) * library.lane_count() + 8
+
+    def share(first: int) -> None:
+        workspace = np.empty(size)
+        function(task, first, count, workspace.ctypes.data)
+
+    if count == 1:
+        share(0)
+        return
+    others = [pool().submit(share, first) for first in range(1, count)]
+    try:
+        share(0)
+    finally:
+        wait(others)  # even after Ctrl-C: they write into the caller's arrays
+    for other in others:
+        other.result()

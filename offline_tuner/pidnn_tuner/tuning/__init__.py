@@ -1,0 +1,1 @@
+"""Tuning: the scenarios, the search, and the verdict on its result."""

@@ -1,0 +1,146 @@
+"""How good a candidate is: its faults, its cost and its constraints, in time and frequency."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pidnn_kernel.arrays import Floats, Ints
+from pidnn_kernel.controller import Controller
+from pidnn_kernel.law.antiwindup import limited_sets, tracking_margins
+from pidnn_tuner.engine.closed_loop import ClosedLoop, Prepared
+from pidnn_tuner.engine.runs import Run
+from pidnn_tuner.plants.plant import LoadedPlant
+from pidnn_tuner.tuning.margins import Margins
+from pidnn_tuner.tuning.scores import (
+    ERROR_COSTS,
+    SETTLED,
+    goal_loop,
+    has_error_cost,
+    scenario_runs,
+    time_goals,
+    trial_run,
+)
+from pidnn_tuner.tuning.space import Space
+from pidnn_tuner.tuning.trials import Trial
+
+TRACKING_MARGIN = 0.02
+_LOAD_WEIGHT = 1.0
+_STEP_GOAL_WEIGHT = 0.2
+"""Where goals conflict, those on the step response give way before those on robustness."""
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """The runs that a candidate is scored on. Constraint k is `(figures[run[k], column[k]] - limit[k]) * scale[k]`."""
+
+    runs: list[Run]
+    weights: Floats
+    run: Ints
+    column: Ints
+    limit: Floats
+    scale: Floats
+
+
+def make_training(loop: ClosedLoop, trials: Sequence[Trial], horizon: float, speed: float) -> Training:
+    """The user's scenarios, or else the trials. A trial's error counts as a share of its own size."""
+    plant, setpoints = loop.plant, loop.plant.signals.setpoints
+    goals, scenarios = time_goals(plant), scenario_runs(plant, setpoints)
+    if scenarios:
+        trials = [trial for trial in trials if trial.kind == "step" and any(goal.on_steps for goal in goals)]
+    runs = [*(trial_run(plant, trial, horizon, setpoints) for trial in trials), *scenarios.values()]
+    power = ERROR_COSTS.get(plant.goals.cost.lower(), 0)
+    weights = [0.0 if scenarios else _weight(trial, speed) ** power for trial in trials] + [1.0] * len(scenarios)
+
+    constraints = []
+    for goal in goals:
+        settling = goal.name == "settling time"
+        column, limit = loop.tally.column("unsettled" if settling else goal.name), SETTLED if settling else goal.limit
+        if goal.on_steps:
+            scale = _STEP_GOAL_WEIGHT / max(limit, 0.1)
+            constraints += [(k, column, max(limit, 1e-4), scale) for k, t in enumerate(trials) if t.kind == "step"]
+        else:
+            scale = goal.sign / (abs(limit) or 1)
+            constraints += [(k, column, limit, scale) for k, weight in enumerate(weights) if weight]
+    if not scenarios and not has_error_cost(plant):
+        # Nothing else would make the loops settle under a cost such as energy.
+        column = loop.tally.column("late error")
+        constraints += [(k, column, SETTLED, 2.0) for k, trial in enumerate(trials) if trial.kind != "noise"]
+    run, columns, limits, scales = np.array(constraints).reshape(-1, 4).T
+    return Training(runs, np.array(weights), run.astype(np.int64), columns.astype(np.int64), limits, scales)
+
+
+def _weight(trial: Trial, speed: float) -> float:
+    if trial.kind != "load":
+        return 1 / trial.size
+    effect = np.linalg.norm(trial.case.linear.response(np.exp([1j * speed]))[0, :, trial.index]) * abs(trial.change)
+    # A load that crossover barely feels must not outweigh everything else.
+    return float(_LOAD_WEIGHT / max(effect, trial.size / 10))
+
+
+class Objective:
+    """Every result depends on its own candidate alone, so batches can be split among threads and machines."""
+
+    def __init__(self, loop: ClosedLoop, margins: Margins, space: Space, training: Training) -> None:
+        self.loop, self.margins, self.space, self.training = loop, margins, space, training
+        self.sets = [members for members in limited_sets(len(space.pairing.loops)) if len(members) > 1]
+        self._prepared: Prepared | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "loop": (self.loop.plant, self.loop.substeps), "_prepared": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        plant, substeps = state["loop"]
+        self.__dict__.update(state, loop=goal_loop(plant))
+        self.loop.substeps = substeps
+
+    @property
+    def plant(self) -> LoadedPlant:
+        return self.loop.plant
+
+    def refine(self, substeps: int) -> None:
+        """Integrate the plant in this many steps a sample from now on."""
+        self.loop.substeps, self._prepared = substeps, None
+
+    def summary(self, vectors: Floats) -> Floats:
+        """[candidate][faults, cost, worst constraint]. Only stable candidates are simulated."""
+        rows = self.space.rows(vectors)
+        unstable, worst = self.margins.worst(rows)
+        result = np.column_stack([unstable + (unstable > 0), np.full(len(rows), np.inf), worst])
+        stable = np.flatnonzero(unstable == 0)
+        if len(stable):
+            timed, tracking = self.timed(vectors[stable], rows[stable]), self.tracking(vectors[stable], self.sets)
+            result[stable, :2] = timed[:, :2]
+            result[stable, 2] = np.column_stack([worst[stable], timed[:, 2:], tracking]).max(1)
+        return result
+
+    def timed(self, vectors: Floats, rows: Floats | None = None) -> Floats:
+        """[candidate][faults, cost, constraints...] of the runs. Diverging sooner is a larger fault, up to 1."""
+        if self.plant.graph is None:
+            return self._reduce(np.array([self._figures(Controller(self.space.law(x))) for x in vectors]))
+        self._prepared = self._prepared or self.loop.prepare(self.training.runs)
+        return self._reduce(self.loop.score(self.space.rows(vectors) if rows is None else rows, self._prepared))
+
+    def tracking(self, vectors: Floats, sets: Sequence[tuple[int, ...]]) -> Floats:
+        if not sets or not self.space.pairing.paired.any():
+            return np.full((len(vectors), len(sets)), -1.0)
+        return TRACKING_MARGIN - np.maximum(tracking_margins(self.space.laws(vectors)[0].weights.tracking, sets), -10)
+
+    def deployed_cost(self, controller: Controller) -> float:
+        """The cost as the deployed kernel has it."""
+        return float(self._reduce(self._figures(controller)[None])[0, 1])
+
+    def _figures(self, controller: Controller) -> Floats:
+        shifts = controller.setpoints - self.plant.signals.setpoints
+        return np.array([self.loop.run(controller, run.shifted(shifts)).figures for run in self.training.runs])
+
+    def _reduce(self, figures: Floats) -> Floats:
+        training = self.training
+        with np.errstate(all="ignore"):
+            cost = (figures[:, :, 1] * training.weights).sum(1) / (training.weights > 0).sum()
+            constraints = (figures[:, training.run, training.column] - training.limit) * training.scale
+        survived = figures[:, :, 0].mean(1)
+        sound = (survived == 1) & np.isfinite(cost) & np.isfinite(constraints).all(1)
+        faults = np.where(sound, 0, 1 - 0.9 * survived)
+        return np.column_stack([faults, np.where(sound, cost, np.inf), np.where(sound[:, None], constraints, 1e3)])

@@ -1,0 +1,126 @@
+"""The set-up of Ye and Li (2016): every weight free in [-1, 1], their J, 30 particles and 500 generations."""
+
+from dataclasses import replace
+
+import casadi as ca
+import numpy as np
+
+from pidnn_kernel.arrays import Floats
+from pidnn_kernel.controller import Controller
+from pidnn_kernel.errors import InputError
+from pidnn_kernel.law.antiwindup import choose_pairing, tracking_matrix
+from pidnn_kernel.law.law import Law, Precision
+from pidnn_kernel.law.weights import Weights
+from pidnn_tuner.analysis.plant_set import plant_set
+from pidnn_tuner.brief.scenarios import Scenario
+from pidnn_tuner.engine.closed_loop import ClosedLoop, Prepared
+from pidnn_tuner.engine.runs import Run
+from pidnn_tuner.engine.tally import Tally
+from pidnn_tuner.optimizers.checkpoint import Checkpoint
+from pidnn_tuner.optimizers.driver import Progress, search
+from pidnn_tuner.optimizers.executors import spread
+from pidnn_tuner.plants.plant import LoadedPlant
+from pidnn_tuner.tuning.judge import judge_on
+from pidnn_tuner.tuning.result import Settings, TuneProgress, TuneResult
+from pidnn_tuner.tuning.structure import user_pairing
+from pidnn_tuner.tuning.trials import make_trials
+
+POPULATION, GENERATIONS, SAMPLES = 30, 500, 200
+DIVERGED = 1e6
+_PENALTY = 1e15
+
+
+class PaperObjective:
+    """J of each vector of weights: the input weights, then the output weights, in scaled units and without limits.
+
+    It is scored on the plant's first scenario or, without one, on a step to the set points.
+    """
+
+    def __init__(self, plant: LoadedPlant) -> None:
+        signals = plant.signals
+        sensors, actuators = len(signals.sensors), len(signals.actuators)
+        self.plant, self.size = plant, 6 * sensors + 3 * sensors * actuators
+        tally = Tally(plant)
+        tally.add("J", tally.mean(ca.sumsqr(tally.setpoints - tally.readings[:sensors])))
+        reach = DIVERGED * np.maximum(1, [max(-sensor.min, sensor.max) / 10 for sensor in signals.sensors])
+        self.loop = ClosedLoop(plant, tally, np.array([-reach, reach]))
+        scenario = next(iter(plant.scenarios.values()), Scenario(duration=SAMPLES * plant.sample_time, noise=False))
+        self.run = Run.of(plant, scenario)
+        if np.allclose(self.run.values[0, :sensors], self.run.point.measurements) and len(self.run.starts) == 1:
+            raise InputError(
+                f"{plant.source}: the paper preset needs a step. Give a sensor a setpoint, or add a scenario."
+            )
+        # The weights go into the kernel's table unchanged, so find their places once.
+        self._blank = np.append(self.law(np.zeros(self.size)).table(), np.zeros(sensors))
+        marked = self.law(np.arange(1.0, self.size + 1)).table()
+        places = np.flatnonzero(marked != self._blank[: len(marked)])
+        self._places = places[np.argsort(marked[places])]
+        self._prepared: Prepared | None = None
+
+    def __reduce__(self) -> tuple[type, tuple[LoadedPlant]]:
+        return PaperObjective, (self.plant,)
+
+    def __call__(self, vectors: Floats) -> Floats:
+        if self.plant.graph is None:
+            figures = np.array([self.loop.run(Controller(self.law(x)), self.run).figures for x in vectors])
+        else:
+            self._prepared = self._prepared or self.loop.prepare([self.run])
+            rows = np.empty((len(vectors), len(self._blank)))
+            rows[:] = self._blank
+            rows[:, self._places] = vectors
+            figures = self.loop.score(rows, self._prepared)[:, 0]
+        # A candidate that diverges later is the better one.
+        return np.where(figures[:, 0] == 1, figures[:, 1], _PENALTY * (2 - figures[:, 0]))
+
+    def law(self, vector: Floats) -> Law:
+        signals = self.plant.signals
+        sensors, actuators, measured = len(signals.sensors), len(signals.actuators), len(signals.measured)
+        inputs, outputs = vector[: 6 * sensors].reshape(sensors, 3, 2), vector[6 * sensors :].reshape(sensors, 3, -1)
+        zeros = (
+            np.zeros(shape) for shape in ((measured, actuators), (actuators, actuators), sensors, sensors, measured)
+        )
+        return Law(signals, self.plant.sample_time, Weights(inputs, outputs, *zeros), (0,) * actuators, limited=False)
+
+    def deployable(self, vector: Floats, precision: Precision) -> Controller:
+        """With the plant's limits and anti-windup, which change nothing until an actuator reaches a limit."""
+        law = self.law(vector)
+        gains = law.weights.feedback_gains()
+        pairing = choose_pairing(gains, user_pairing(self.plant))
+        weights = replace(law.weights, tracking=tracking_matrix(gains, pairing))
+        loops = tuple(pairing.loops.tolist())
+        return Controller(replace(law, weights=weights, pairing=loops, precision=precision, limited=True))
+
+
+def tune_as_paper(loop: ClosedLoop, settings: Settings) -> TuneResult:
+    plant = loop.plant
+    objective = PaperObjective(plant)
+    objective.loop.compile_ahead()
+    generations = round(GENERATIONS * settings.effort)
+
+    def report(progress: Progress) -> None:
+        done = progress.generation / max(generations, 1)
+        settings.on_progress(TuneProgress(settings.optimizer, done, progress.evaluations, progress.cost))
+
+    result = search(
+        spread(objective, settings.pool),
+        np.full(objective.size, -1.0),
+        np.full(objective.size, 1.0),
+        method=settings.optimizer,
+        seed=settings.seed,
+        population=POPULATION,
+        generations=generations,
+        on_generation=report,
+        checkpoint=None if settings.checkpoint is None else Checkpoint(settings.checkpoint),
+    )
+    cases = plant_set(plant)
+    judgement = judge_on(loop, objective.deployable(result.x, settings.precision), cases, make_trials(plant, cases))
+    survived, cost = objective.loop.run(judgement.controller, objective.run).figures
+    return TuneResult(
+        plant,
+        judgement.controller,
+        judgement.verdict,
+        float(cost) if survived == 1 else np.inf,
+        result.evaluations,
+        result.history,
+        result.interrupted,
+    )

@@ -1,0 +1,76 @@
+"""What a tune is asked to do, what it reports on the way, and what it returns."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from pidnn_kernel.controller import Controller
+from pidnn_kernel.files.disk import PathLike
+from pidnn_kernel.law.law import Precision
+from pidnn_kernel.verdict import Verdict
+from pidnn_tuner.optimizers.executors import Pool
+from pidnn_tuner.plants.plant import LoadedPlant
+
+
+class TuneProgress(NamedTuple):
+    """`done` is a rough share of the whole tune. `cost` is that of the best controller so far."""
+
+    stage: str
+    done: float
+    evaluations: int
+    cost: float
+
+
+@dataclass(frozen=True)
+class Settings:
+    """See `tune`."""
+
+    optimizer: str
+    seed: int
+    precision: Precision
+    effort: float
+    pool: Pool | None
+    checkpoint: PathLike | None
+    on_progress: Callable[[TuneProgress], None]
+
+
+@dataclass(frozen=True, eq=False)
+class TuneResult:
+    """The best controller found, with its verdict.
+
+    Attributes
+    ----------
+    cost : float
+        On the training runs, as the deployed kernel has it.
+    evaluations : int
+        Every candidate that was scored, those for finite differences included.
+    history : list of (int, float)
+        Evaluations, and the cost of the best controller so far.
+    interrupted : bool
+        Whether Ctrl-C ended the search early.
+    """
+
+    plant: LoadedPlant
+    controller: Controller
+    verdict: Verdict
+    cost: float
+    evaluations: int
+    history: list[tuple[int, float]]
+    interrupted: bool = False
+
+    @property
+    def passed(self) -> bool:
+        return self.verdict.passed
+
+    @property
+    def conclusion(self) -> str:
+        """The outcome in a sentence or two."""
+        effort = f"{'interrupted at ' * self.interrupted}cost {self.cost:.5g} after {self.evaluations:,} evaluations"
+        if self.passed:
+            return f"PASSED: {effort}."
+        failures = "; ".join(map(str, self.verdict.failures))
+        cure = "" if self.interrupted else " If that is a goal, relax it or one that competes with it, under [goals]."
+        return f"FAILED: {effort}. The best attempt is marked as failed. In the way: {failures}.{cure}"
+
+    def __repr__(self) -> str:
+        return f"<TuneResult of {self.plant.name}. {self.conclusion}>"

@@ -1,0 +1,47 @@
+"""Which gains may be used, from the plant's `[structure]` table."""
+
+import numpy as np
+
+from pidnn_kernel.arrays import Bools
+from pidnn_kernel.errors import InputError
+from pidnn_kernel.law.antiwindup import choose_pairing
+from pidnn_kernel.law.weights import D, I
+from pidnn_kernel.signals import names
+from pidnn_tuner.analysis.gains import exact_sensors, gain_matrix
+from pidnn_tuner.plants.linear import LinearPlant
+from pidnn_tuner.plants.plant import LoadedPlant
+
+
+def user_pairing(plant: LoadedPlant) -> dict[int, int]:
+    sensors, actuators = names(plant.signals.sensors), names(plant.signals.actuators)
+    return {actuators.index(h): sensors.index(s) for h, s in plant.structure.pairing.items()}
+
+
+def integrated_sensors(plant: LoadedPlant) -> list[int]:
+    """Those that must be exact and, as far as there are actuators left for them, the biases."""
+    exact, sensors = exact_sensors(plant), names(plant.signals.sensors)
+    biases = [sensors.index(name) for name in plant.structure.biases]
+    return sorted([*exact, *biases[: max(len(plant.signals.actuators) - len(exact), 0)]])
+
+
+def free_gains(plant: LoadedPlant, linear: LinearPlant) -> Bools:
+    """[sensor][P, I, D][actuator]."""
+    structure, sensors, actuators = plant.structure, names(plant.signals.sensors), names(plant.signals.actuators)
+    integrated = integrated_sensors(plant)
+    free = np.ones((len(sensors), 3, len(actuators)), dtype=bool)
+    if structure.coupling == "diagonal":
+        # The inverse has the plant's own relative gains, and the shape of a controller.
+        inverse = np.zeros((len(actuators), len(sensors)))
+        inverse[:, integrated] = np.linalg.pinv(gain_matrix(linear, len(actuators))[integrated])
+        loops = choose_pairing(np.stack([inverse] * 3), user_pairing(plant), margin=-np.inf).loops
+        free &= (np.arange(len(sensors))[:, None] == loops)[:, None]
+    for actuator, allowed in structure.mask.items():
+        free[~np.isin(sensors, allowed), :, actuators.index(actuator)] = False
+    free[~np.isin(np.arange(len(sensors)), integrated), I] = False
+    free[:, D] &= structure.terms == "pid"
+    for s in exact_sensors(plant):
+        if not free[s, I].any():
+            raise InputError(
+                f"{plant.source}: structure: no actuator may act on {sensors[s]}. Change the mask or pairing."
+            )
+    return free

@@ -1,0 +1,117 @@
+"""Tune a controller for a plant."""
+
+from collections.abc import Callable
+from typing import Any, get_args
+
+import msgspec
+from threadpoolctl import threadpool_limits
+
+from pidnn_kernel import __version__
+from pidnn_kernel.errors import CheckError, InputError
+from pidnn_kernel.files.controller_file import Origin
+from pidnn_kernel.files.disk import PathLike
+from pidnn_kernel.files.schema import find_name
+from pidnn_kernel.law.law import Precision
+from pidnn_tuner.analysis.diagnosis import diagnose
+from pidnn_tuner.engine.series import scenario_for
+from pidnn_tuner.engine.sweeps import Sweeper
+from pidnn_tuner.optimizers.arguments import whole
+from pidnn_tuner.optimizers.driver import METHODS
+from pidnn_tuner.optimizers.executors import Pool, cluster, open_pool
+from pidnn_tuner.plants.load import load_plant
+from pidnn_tuner.plants.plant import LoadedPlant
+from pidnn_tuner.tuning.paper import tune_as_paper
+from pidnn_tuner.tuning.recipe import Recipe
+from pidnn_tuner.tuning.result import Settings, TuneProgress, TuneResult
+from pidnn_tuner.tuning.scores import goal_loop
+
+PRESETS = ("default", "paper")
+
+
+def tune(
+    plant: Any,
+    *,
+    seed: int = 0,
+    preset: str | None = None,
+    optimizer: str = "pso-de",
+    disturbances: PathLike | None = None,
+    precision: Precision = "float64",
+    effort: float = 1.0,
+    workers: int | Pool | None = None,
+    scheduler: str | None = None,
+    checkpoint: PathLike | None = None,
+    on_progress: Callable[[TuneProgress], None] | None = None,
+) -> TuneResult:
+    """Find the controller of least cost that meets the plant's goals, and check it.
+
+    Ctrl-C ends the search and returns the best controller so far.
+
+    Parameters
+    ----------
+    plant
+        Anything that `load_plant` takes.
+    seed
+        One seed gives one controller, whatever the number of threads or workers.
+    preset
+        "paper" searches as Ye and Li (2016) do. Its controllers rarely pass the verdict.
+    optimizer
+        The global search: any method of `minimize`, or "backprop".
+    disturbances
+        A table of disturbances over time to tune on, in place of the plant's own.
+    precision
+        Of the controller's arithmetic.
+    effort
+        A factor on the length of the search.
+    workers, scheduler
+        Processes to start or an executor to use, or the address of a Dask scheduler. Compiled plants already use
+        every core of this machine without them.
+    checkpoint
+        A file that keeps the search's progress, and resumes it if it exists.
+    on_progress
+        Called after each step of the search.
+
+    Raises
+    ------
+    CheckError
+        If no controller can do the job, as with a singular plant or a set point out of reach.
+
+    Examples
+    --------
+    >>> result = pidnn.tune("wood-berry")
+    >>> result.passed
+    True
+    >>> result.controller.save("column.json")
+    """
+    preset = find_name(preset or "default", PRESETS, "preset", "preset")
+    optimizer = find_name(optimizer, METHODS, "optimizer", "optimizer")
+    find_name(precision, get_args(Precision), "precision", "precision")
+    seed = whole(seed, "seed", 0)
+    if not 0.01 <= effort <= 1000:
+        raise InputError(f"effort: {effort} must be from 0.01 to 1000")
+    loaded = load_plant(plant)
+    if disturbances is not None:
+        loaded = _with_disturbances(loaded, disturbances)
+    loop = goal_loop(loaded)
+    if preset == "default":
+        Sweeper.compile_ahead(loaded.signals)
+        loop.compile_ahead()
+
+    # The matrices are small, so BLAS's threads only get in the way, and they would change the rounding.
+    with threadpool_limits(1), cluster(scheduler) as client, open_pool(client or workers) as pool:
+        settings = Settings(optimizer, seed, precision, effort, pool, checkpoint, on_progress or (lambda _: None))
+        if preset == "paper":
+            result = tune_as_paper(loop, settings)
+        else:
+            if failures := [check for check in diagnose(loaded).checks if not check.passed]:
+                raise CheckError(f"{loaded.source}: cannot be tuned. " + " ".join(f"{check}." for check in failures))
+            result = Recipe(loop, settings).run()
+    result.controller.origin = Origin(
+        version=__version__, plant=loaded.name, plant_hash=loaded.hash, seed=seed, optimizer=optimizer, preset=preset
+    )
+    return result
+
+
+def _with_disturbances(plant: LoadedPlant, path: PathLike) -> LoadedPlant:
+    """The table takes the place of the goals' scenarios."""
+    goals = msgspec.structs.replace(plant.goals, scenarios=("disturbances",))
+    return plant.replace(goals=goals, scenarios={**plant.scenarios, "disturbances": scenario_for(plant, path)})
