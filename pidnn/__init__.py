@@ -9,14 +9,19 @@ from typing import TYPE_CHECKING
 from pidnn_kernel import __version__ as __version__
 
 if TYPE_CHECKING:
-    from pidnn_tuner.tuning.result import TuneProgress as TuneProgress
-    from pidnn_tuner.tuning.result import TuneResult as TuneResult
-    from pidnn_tuner.tuning.simulate import simulate as simulate
-    from pidnn_tuner.tuning.tune import tune as tune
+    from pidnn_tuner.reports.tuning_report import write_report as write_report
+    from pidnn_tuner.analysis.analyze import analyze as analyze
     from pidnn.exporting import Export as Export
     from pidnn.exporting import export as export
+    from pidnn_hil.demo import demo as demo
+    from pidnn_hil.devices.serve import Device as Device
+    from pidnn_hil.devices.serve import serve as serve
+    from pidnn_hil.excitation.excite import Excitation as Excitation
+    from pidnn_hil.excitation.excite import excite as excite
     from pidnn_hil.firmware.qemu import emulate as emulate
     from pidnn_hil.firmware.remote import RemoteController as RemoteController
+    from pidnn_hil.harness.hil import hil as hil
+    from pidnn_hil.harness.result import HilResult as HilResult
     from pidnn_kernel.controller import Controller as Controller
     from pidnn_kernel.controller import Status as Status
     from pidnn_kernel.errors import CheckError as CheckError
@@ -49,8 +54,21 @@ if TYPE_CHECKING:
     from pidnn_tuner.plants.plant import LoadedPlant as LoadedPlant
     from pidnn_tuner.plants.plant import Plant as Plant
     from pidnn_tuner.reports.trace_plot import plot_trace as plot_trace
+    from pidnn_tuner.tuning.result import TuneProgress as TuneProgress
+    from pidnn_tuner.tuning.result import TuneResult as TuneResult
+    from pidnn_tuner.tuning.simulate import simulate as simulate
+    from pidnn_tuner.tuning.tune import tune as tune
 else:
     _HOMES = {
+        "write_report": "pidnn_tuner.reports.tuning_report",
+        "analyze": "pidnn_tuner.analysis.analyze",
+        "demo": "pidnn_hil.demo",
+        "Excitation": "pidnn_hil.excitation.excite",
+        "excite": "pidnn_hil.excitation.excite",
+        "Device": "pidnn_hil.devices.serve",
+        "serve": "pidnn_hil.devices.serve",
+        "HilResult": "pidnn_hil.harness.result",
+        "hil": "pidnn_hil.harness.hil",
         "TuneProgress": "pidnn_tuner.tuning.result",
         "TuneResult": "pidnn_tuner.tuning.result",
         "simulate": "pidnn_tuner.tuning.simulate",

@@ -1,0 +1,1 @@
+"""What the linear plant and the linear loop say: diagnosis, stability, peaks and margins."""
