@@ -10,8 +10,9 @@
  *   I    += A (u - v)
  *
  * Define PIDNN_REAL as float or double, then include this file. Everything is static, so
- * controllers of any sizes and precisions link into one program. Build without fast-math and
- * with -ffp-contract=off: the integrator's compensation and the NaN tests depend on it.
+ * controllers of any sizes and precisions link into one program. Build without fast-math: the
+ * integrator's compensation and the NaN tests depend on it. For the same bits on every processor,
+ * turn contraction off too, as an export does.
  *
  * The caller owns the state: PIDNN_STATE_SIZE(...) reals, set up by pidnn_reset.
  * All inputs and outputs are in engineering units.
@@ -19,8 +20,8 @@
 #ifndef PIDNN_H
 #define PIDNN_H
 
-#if defined(__FAST_MATH__) || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)
-#error "Build without -ffast-math: it removes the tests for bad samples."
+#if defined(__FAST_MATH__) || defined(__ASSOCIATIVE_MATH__) || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)
+#error "Build without -ffast-math: it removes the tests for bad samples, and the integrator's compensation."
 #endif
 
 typedef PIDNN_REAL pidnn_real;
@@ -148,8 +149,8 @@ static inline pidnn_real pidnn_direct(const pidnn_params *c, const pidnn_memory 
     return v;
 }
 
-/* Advance I[h] and return v[h]. Call it for every actuator before pidnn_move is called for any. */
-static inline pidnn_real pidnn_demand(const pidnn_params *c, const pidnn_memory *m, int h)
+/* Advance I[h] and return it. Call it for every actuator before pidnn_track is called for any. */
+static inline pidnn_real pidnn_integrate(const pidnn_params *c, const pidnn_memory *m, int h)
 {
     /* The sum is compensated: in float32 a plain one never integrates a small error. */
     pidnn_real change = m->carry[h], sum;
@@ -160,7 +161,29 @@ static inline pidnn_real pidnn_demand(const pidnn_params *c, const pidnn_memory 
     sum = m->sum[h] + change;
     m->carry[h] = change - (sum - m->sum[h]);
     m->sum[h] = sum;
-    return c->actuator[h].nominal + c->actuator[h].span * (sum + pidnn_direct(c, m, h));
+    return sum;
+}
+
+/* Return v[h]. To `align` is to set I[h] so that v[h] equals the present u[h], and not to advance it. */
+static inline pidnn_real pidnn_output(const pidnn_params *c, const pidnn_memory *m, int h, int align)
+{
+    const pidnn_actuator *a = &c->actuator[h];
+    const pidnn_real direct = pidnn_direct(c, m, h), zero = {0};
+    if (!align)
+        return a->nominal + a->span * (pidnn_integrate(c, m, h) + direct);
+    m->sum[h] = (m->u[h] - a->nominal) * a->scale - direct;
+    m->carry[h] = zero;
+    return m->u[h];
+}
+
+static inline pidnn_real pidnn_demand(const pidnn_params *c, const pidnn_memory *m, int h)
+{
+    return pidnn_output(c, m, h, 0);
+}
+
+static inline pidnn_real pidnn_align(const pidnn_params *c, const pidnn_memory *m, int h)
+{
+    return pidnn_output(c, m, h, 1);
 }
 
 /* Move u[h] towards `wanted`, within its limits. */
@@ -173,15 +196,6 @@ static inline void pidnn_move(const pidnn_params *c, const pidnn_memory *m, int 
 static inline void pidnn_track(const pidnn_params *c, const pidnn_memory *m, int h, pidnn_real v)
 {
     m->excess[h] = (m->u[h] - v) * c->actuator[h].scale;
-}
-
-/* Set I[h] so that v[h] equals the present u[h], and return that. */
-static inline pidnn_real pidnn_align(const pidnn_params *c, const pidnn_memory *m, int h)
-{
-    const pidnn_real zero = {0};
-    m->sum[h] = (m->u[h] - c->actuator[h].nominal) * c->actuator[h].scale - pidnn_direct(c, m, h);
-    m->carry[h] = zero;
-    return m->u[h];
 }
 
 /* Take a sample as if the signal had always had that value. */
@@ -198,6 +212,12 @@ static inline void pidnn_prime(const pidnn_params *c, const pidnn_memory *m, int
 
 #ifndef PIDNN_LANES
 
+#define PIDNN_MAX_SIGNALS 64
+
+#ifndef PIDNN_UNROLL
+#define PIDNN_UNROLL /* A small controller may make this a pragma that unrolls the loop over its sensors. */
+#endif
+
 enum { PIDNN_AUTO, PIDNN_MANUAL, PIDNN_TRACKING };
 
 /* The bits of the status. */
@@ -208,8 +228,8 @@ enum {
     PIDNN_IGNORED = 8     /* a bad value that no actuator in auto depends on */
 };
 
-/* What the next good sample must do. Each includes those before it. */
-enum { PIDNN_RUN, PIDNN_ALIGN, PIDNN_PRIME, PIDNN_STOP };
+/* What the next good sample must do. Each includes those before it, and their bits. */
+enum { PIDNN_RUN = 0, PIDNN_ALIGN = 1, PIDNN_PRIME = 3, PIDNN_STOP = 7 };
 
 typedef struct {
     const pidnn_real *setpoints, *measurements; /* [sensor] */
@@ -226,12 +246,6 @@ static inline int pidnn_finite(pidnn_real x)
 static inline int pidnn_valid(const pidnn_reading *signal, pidnn_real value)
 {
     return value >= signal->valid_min && value <= signal->valid_max;
-}
-
-static inline void pidnn_request(const pidnn_memory *m, pidnn_real phase)
-{
-    if (*m->phase < phase)
-        *m->phase = phase;
 }
 
 /* At rest at the nominal point, all in auto. */
@@ -255,7 +269,8 @@ static inline void pidnn_start(const pidnn_params *c, pidnn_real *state, const p
         const pidnn_real u = pidnn_finite(present[h]) ? present[h] : m.u[h];
         m.u[h] = pidnn_clamp(u, c->actuator[h].min, c->actuator[h].max);
     }
-    pidnn_request(&m, PIDNN_PRIME);
+    if (*m.phase != PIDNN_STOP)
+        *m.phase = PIDNN_PRIME;
 }
 
 /* Go to the safe values at the next step, past the rate limits. */
@@ -264,20 +279,23 @@ static inline void pidnn_trip(const pidnn_params *c, pidnn_real *state)
     *pidnn_open(c, state).phase = PIDNN_STOP;
 }
 
-/* Leave a trip, without a bump. */
-static inline void pidnn_resume(const pidnn_params *c, pidnn_real *state)
+/* Leave a trip, without a bump. Returns 0 if there was none. */
+static inline int pidnn_resume(const pidnn_params *c, pidnn_real *state)
 {
     const pidnn_memory m = pidnn_open(c, state);
-    if (*m.phase == PIDNN_STOP) {
-        *m.phase = PIDNN_PRIME;
-        *m.bad_run = 0;
-    }
+    if (*m.phase != PIDNN_STOP)
+        return 0;
+    *m.phase = PIDNN_PRIME;
+    *m.bad_run = 0;
+    return 1;
 }
 
-static inline int pidnn_good(const pidnn_params *c, const pidnn_inputs *in, int s)
-{
-    return pidnn_valid(&c->sensor[s], in->measurements[s]) && pidnn_valid(&c->sensor[s], in->setpoints[s]);
-}
+/* What one step has found out. It is kept in integers, which a small processor tests quickest. */
+typedef struct {
+    int phase;
+    unsigned status;
+    unsigned char good[PIDNN_MAX_SIGNALS], good_disturbance[PIDNN_MAX_SIGNALS];
+} pidnn_findings;
 
 /* Whether an actuator in auto depends on sensor s. One that is paired with none serves them all. */
 static inline int pidnn_needed(const pidnn_params *c, const pidnn_inputs *in, int s, int any_auto)
@@ -291,78 +309,100 @@ static inline int pidnn_needed(const pidnn_params *c, const pidnn_inputs *in, in
     return !paired && any_auto;
 }
 
-static inline unsigned pidnn_inspect(const pidnn_params *c, const pidnn_memory *m, const pidnn_inputs *in)
+static inline void pidnn_inspect(const pidnn_params *c, const pidnn_memory *m, const pidnn_inputs *in,
+                                 pidnn_findings *f)
 {
-    unsigned status = 0;
     int any_auto = 0;
     pidnn_real ignored = 0;
+    f->phase = (int)*m->phase;
+    f->status = 0;
     for (int h = 0; h < c->actuators; h++) {
-        const pidnn_real automatic = (pidnn_real)(in->modes[h] == PIDNN_AUTO);
+        const pidnn_real automatic = in->modes[h] == PIDNN_AUTO ? 1 : 0;
         if (automatic != m->automatic[h])
-            pidnn_request(m, PIDNN_ALIGN);
+            f->phase |= PIDNN_ALIGN;
         m->automatic[h] = automatic;
         any_auto |= in->modes[h] == PIDNN_AUTO;
     }
     for (int s = 0; s < c->sensors; s++) {
-        if (pidnn_good(c, in, s))
-            continue;
-        if (pidnn_needed(c, in, s, any_auto))
-            status |= PIDNN_BAD_SAMPLE;
-        else
-            status |= PIDNN_IGNORED;
-        ignored += 1;
-    }
-    for (int k = 0; k < c->disturbances; k++)
-        if (!pidnn_valid(&c->disturbance[k], in->disturbances[k]))
-            status |= any_auto ? PIDNN_BAD_SAMPLE : PIDNN_IGNORED;
-    if (!(status & PIDNN_BAD_SAMPLE)) {
-        /* A sensor that comes back has jumped, which must not kick the loops that ran on. */
-        if (!any_auto || ignored < *m->ignored)
-            pidnn_request(m, PIDNN_PRIME);
-        *m->ignored = ignored;
-    }
-    return status;
-}
-
-/* Work out v for a good sample. Returns 0 if it overflowed. */
-static inline int pidnn_compute(const pidnn_params *c, const pidnn_memory *m, const pidnn_inputs *in,
-                                pidnn_real *v)
-{
-    const int prime = *m->phase == PIDNN_PRIME, align = *m->phase != PIDNN_RUN;
-    int finite = 1;
-    for (int s = 0; s < c->sensors; s++) {
-        if (!pidnn_good(c, in, s))
-            m->d[s] = prime ? 0 : m->d[s] * c->neurons[s].pole;
-        else if (prime)
-            pidnn_prime(c, m, s, in->setpoints[s], in->measurements[s]);
-        else
-            pidnn_sense(c, m, s, in->setpoints[s], in->measurements[s]);
+        f->good[s] = 1;
+        if (!pidnn_valid(&c->sensor[s], in->measurements[s]) || !pidnn_valid(&c->sensor[s], in->setpoints[s])) {
+            f->good[s] = 0;
+            f->status |= pidnn_needed(c, in, s, any_auto) ? PIDNN_BAD_SAMPLE : PIDNN_IGNORED;
+            ignored += 1;
+        }
     }
     for (int k = 0; k < c->disturbances; k++) {
-        if (!pidnn_valid(&c->disturbance[k], in->disturbances[k]))
+        f->good_disturbance[k] = (unsigned char)pidnn_valid(&c->disturbance[k], in->disturbances[k]);
+        if (!f->good_disturbance[k])
+            f->status |= any_auto ? PIDNN_BAD_SAMPLE : PIDNN_IGNORED;
+    }
+    if (!(f->status & PIDNN_BAD_SAMPLE)) {
+        /* A sensor that comes back has jumped, which must not kick the loops that ran on. */
+        if (!any_auto || ignored < *m->ignored)
+            f->phase |= PIDNN_PRIME;
+        *m->ignored = ignored;
+    }
+}
+
+/* Work out v for a good sample. If it overflows, the sample was bad after all. */
+static inline void pidnn_compute(const pidnn_params *c, const pidnn_memory *m, const pidnn_inputs *in,
+                                 pidnn_findings *f, pidnn_real *v)
+{
+    const int prime = f->phase == PIDNN_PRIME, align = f->phase != PIDNN_RUN;
+    pidnn_real overflow = 0;
+    PIDNN_UNROLL
+    for (int s = 0; s < c->sensors; s++) {
+        if (f->good[s]) {
+            if (prime)
+                m->y[s] = pidnn_scaled(&c->sensor[s], in->measurements[s]);
+            pidnn_sense(c, m, s, in->setpoints[s], in->measurements[s]);
+        } else {
+            m->d[s] *= c->neurons[s].pole;
+        }
+        if (prime)
+            m->d[s] = 0;
+    }
+    for (int k = 0; k < c->disturbances; k++) {
+        if (!f->good_disturbance[k])
             continue;
         if (prime)
             m->w[k] = pidnn_scaled(&c->disturbance[k], in->disturbances[k]);
         pidnn_sense_disturbance(c, m, k, in->disturbances[k]);
     }
     for (int h = 0; h < c->actuators; h++) {
-        v[h] = align ? pidnn_align(c, m, h) : pidnn_demand(c, m, h);
-        finite &= pidnn_finite(v[h] + m->sum[h]);
+        v[h] = pidnn_output(c, m, h, align);
+        overflow *= v[h] + m->sum[h]; /* 0 times anything finite is 0 */
     }
-    *m->phase = finite ? PIDNN_RUN : PIDNN_PRIME;
-    return finite;
+    f->phase = PIDNN_RUN;
+    if (overflow != 0) {
+        f->phase = PIDNN_PRIME;
+        f->status |= PIDNN_BAD_SAMPLE;
+    }
 }
 
-/* An actuator out of auto follows its value even while others hold: the operator keeps control. */
-static inline unsigned pidnn_follow(const pidnn_params *c, const pidnn_memory *m, const pidnn_inputs *in, int h)
+/* Out of auto an actuator follows its value even while others hold: the operator keeps control. */
+static inline void pidnn_actuate(const pidnn_params *c, const pidnn_memory *m, const pidnn_inputs *in,
+                                 pidnn_findings *f, pidnn_real *u)
 {
-    if (!pidnn_finite(in->values[h]))
-        return PIDNN_IGNORED;
-    if (in->modes[h] == PIDNN_TRACKING) /* The actuator is already there, so no rate limit applies. */
-        m->u[h] = pidnn_clamp(in->values[h], c->actuator[h].min, c->actuator[h].max);
-    else
-        pidnn_move(c, m, h, in->values[h]);
-    return 0;
+    const unsigned hold = f->status & PIDNN_BAD_SAMPLE;
+    for (int h = 0; h < c->actuators; h++) {
+        const pidnn_actuator *a = &c->actuator[h];
+        const int mode = in->modes[h];
+        if (mode == PIDNN_AUTO ? !hold : pidnn_finite(in->values[h])) {
+            const pidnn_real wanted = mode == PIDNN_AUTO ? u[h] : in->values[h];
+            if (mode == PIDNN_TRACKING) /* It is already there, so no rate limit applies. */
+                m->u[h] = pidnn_clamp(wanted, a->min, a->max);
+            else
+                pidnn_move(c, m, h, wanted);
+            if (m->u[h] != wanted && mode == PIDNN_AUTO)
+                f->status |= PIDNN_LIMITED;
+        } else if (mode != PIDNN_AUTO) {
+            f->status |= PIDNN_IGNORED;
+        }
+        if (!hold)
+            pidnn_track(c, m, h, u[h]);
+        u[h] = m->u[h];
+    }
 }
 
 /* One sample. Writes u[actuator], which must not overlap an input, and returns the status bits.
@@ -371,31 +411,24 @@ static inline unsigned pidnn_step(const pidnn_params *c, pidnn_real *state, cons
                                   pidnn_real *u)
 {
     const pidnn_memory m = pidnn_open(c, state);
-    unsigned status = pidnn_inspect(c, &m, in);
-    if (*m.phase != PIDNN_STOP) {
-        if (!(status & PIDNN_BAD_SAMPLE) && !pidnn_compute(c, &m, in, u))
-            status |= PIDNN_BAD_SAMPLE;
-        *m.bad_run = status & PIDNN_BAD_SAMPLE ? *m.bad_run + 1 : 0;
-        if (*m.bad_run >= (pidnn_real)c->trip_samples)
-            *m.phase = PIDNN_STOP;
+    pidnn_findings f;
+    pidnn_inspect(c, &m, in, &f);
+    if (f.phase != PIDNN_STOP) {
+        if (!(f.status & PIDNN_BAD_SAMPLE))
+            pidnn_compute(c, &m, in, &f, u);
+        if (!(f.status & PIDNN_BAD_SAMPLE))
+            *m.bad_run = 0;
+        else if ((*m.bad_run += 1) >= (pidnn_real)c->trip_samples)
+            f.phase = PIDNN_STOP;
     }
-    if (*m.phase == PIDNN_STOP)
-        status |= PIDNN_TRIPPED;
-    for (int h = 0; h < c->actuators; h++) {
-        if (status & PIDNN_TRIPPED) {
-            if (c->has_safe[h])
-                m.u[h] = c->actuator[h].safe;
-        } else if (in->modes[h] != PIDNN_AUTO) {
-            status |= pidnn_follow(c, &m, in, h);
-        } else if (!(status & PIDNN_BAD_SAMPLE)) {
-            pidnn_move(c, &m, h, u[h]);
-            status |= m.u[h] != u[h] ? PIDNN_LIMITED : 0u;
-        }
-        if (!(status & (PIDNN_BAD_SAMPLE | PIDNN_TRIPPED)))
-            pidnn_track(c, &m, h, u[h]);
-        u[h] = m.u[h];
+    *m.phase = (pidnn_real)f.phase;
+    if (f.phase != PIDNN_STOP) {
+        pidnn_actuate(c, &m, in, &f, u);
+        return f.status;
     }
-    return status;
+    for (int h = 0; h < c->actuators; h++)
+        u[h] = m.u[h] = c->has_safe[h] ? c->actuator[h].safe : m.u[h];
+    return f.status | PIDNN_TRIPPED;
 }
 
 #endif /* PIDNN_LANES */
