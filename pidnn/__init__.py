@@ -9,6 +9,9 @@ from typing import TYPE_CHECKING
 from pidnn_kernel import __version__ as __version__
 
 if TYPE_CHECKING:
+    from pidnn_tuner.tables.table import read_table as read_table
+    from pidnn_tuner.identification.result import Identification as Identification
+    from pidnn_tuner.identification.identify import identify as identify
     from pidnn_tuner.reports.tuning_report import write_report as write_report
     from pidnn_tuner.analysis.analyze import analyze as analyze
     from pidnn.exporting import Export as Export
@@ -60,6 +63,9 @@ if TYPE_CHECKING:
     from pidnn_tuner.tuning.tune import tune as tune
 else:
     _HOMES = {
+        "read_table": "pidnn_tuner.tables.table",
+        "Identification": "pidnn_tuner.identification.result",
+        "identify": "pidnn_tuner.identification.identify",
         "write_report": "pidnn_tuner.reports.tuning_report",
         "analyze": "pidnn_tuner.analysis.analyze",
         "demo": "pidnn_hil.demo",

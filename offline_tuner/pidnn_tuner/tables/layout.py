@@ -65,6 +65,9 @@ def matches(key: str | int, headings: Sequence[Heading]) -> list[int]:
             for texts in ([h.label for h in headings], [h.name for h in headings]):
                 if found := [i for i, text in enumerate(texts) if fold(text) == fold(wanted)]:
                     return found
+        bare = Heading.parse(key).name.casefold()
+        if found := [i for i, heading in enumerate(headings) if not heading.unit and heading.name.casefold() == bare]:
+            return found
     number = str(key).strip()
     return [int(number) - 1] if re.fullmatch("[0-9]{1,9}", number) and 0 < int(number) <= len(headings) else []
 

@@ -1,0 +1,1 @@
+"""From logged data to a plant file."""

@@ -1,0 +1,97 @@
+"""The reasons to refuse a model, each with the test that would cure it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from pidnn_kernel.arrays import Floats
+from pidnn_kernel.signals import Signals, names
+from pidnn_kernel.verdict import Check
+from pidnn_tuner.identification.logs import Record
+from pidnn_tuner.identification.model import SensorModel
+
+MIN_FIT = 50.0
+LEAST_MOVE = 1.0
+"""In percent of the actuator's span."""
+MAX_CORRELATION = 0.98
+
+
+def judge(
+    signals: Signals, records: Sequence[Record], models: Sequence[SensorModel], fit: dict[str, float], min_fit: float
+) -> tuple[tuple[Check, ...], str]:
+    """The checks, and the test to run if one failed."""
+    count = len(signals.actuators)
+    gains, margins = np.array([[(e.gain, e.margin) for e in m.elements[:count]] for m in models]).transpose(2, 0, 1)
+    inputs = np.hstack([record.inputs - record.inputs[:, :1] for record in records])
+    checks = [
+        *(_fit(name, value, min_fit) for name, value in fit.items()),
+        *(
+            _movement(actuator.name, 100 * np.ptp(inputs[j]) / actuator.span, (margins < np.abs(gains))[:, j].any())
+            for j, actuator in enumerate(signals.actuators)
+        ),
+    ]
+    if len(inputs) > 1:
+        centred = np.hstack([record.inputs - record.inputs.mean(axis=1, keepdims=True) for record in records])
+        moved = np.ptp(inputs, axis=1) > 0
+        checks.append(
+            _independence(np.array(names((*signals.actuators, *signals.disturbances)))[moved], centred[moved])
+        )
+    # An integrating sensor's gain is a rate, so each row is scaled by its own size.
+    sizes = np.linalg.norm(np.hypot(gains, margins) * models[0].input_scales[:count], axis=1, keepdims=True)
+    scales = models[0].input_scales[:count] / (sizes + 1e-300)
+    checks.append(_signs(signals, gains * scales, margins * scales))
+    return tuple(checks), "" if all(check.passed for check in checks) else _next_test(signals, records, models)
+
+
+def _fit(sensor: str, fit: float, least: float) -> Check:
+    detail = "" if fit >= least else "the inputs explain too little of it: noise, drift or something unlogged moves it"
+    return Check(name=f"held-out fit of {sensor}, %", passed=fit >= least, value=fit, limit=least, detail=detail)
+
+
+def _movement(actuator: str, move: float, seen: bool) -> Check:
+    detail = "" if seen else "it barely moved beside the noise, or moves no sensor: none of its gains has a sure sign"
+    detail = "it barely moved" if move < LEAST_MOVE else detail
+    name = f"movement of {actuator}, % of span"
+    return Check(name=name, passed=not detail, value=float(move), limit=LEAST_MOVE, detail=detail)
+
+
+def _independence(inputs: Sequence[str], centred: Floats) -> Check:
+    """The largest multiple correlation of one input with the others."""
+    unit = centred / np.linalg.norm(centred, axis=1, keepdims=True)
+    inflation = np.diag(np.linalg.inv(unit @ unit.T + 1e-9 * np.eye(len(unit))))
+    correlations = np.sqrt(np.clip(1 - 1 / inflation, 0, 1))
+    together = [name for name, value in zip(inputs, correlations, strict=True) if value > MAX_CORRELATION]
+    detail = f"{' and '.join(together)} moved together, so their effects cannot be told apart" if together else ""
+    value = float(correlations.max(initial=0))
+    return Check(name="correlation of inputs", passed=not together, value=value, limit=MAX_CORRELATION, detail=detail)
+
+
+def _signs(signals: Signals, gains: Floats, margins: Floats) -> Check:
+    """Whether every gain matrix within the ranges has full rank: if not, integral action may push the wrong way.
+
+    The spectral radius of |inverse| times the margins below 1 proves it. A weak cross gain may be of either sign.
+    """
+    left, sizes, right = np.linalg.svd(gains, full_matrices=False)
+    inverse = np.abs((right.T / np.maximum(sizes, 1e-9)) @ left.T)
+    doubt = float(np.abs(np.linalg.eigvals(inverse @ margins)).max())
+    detail = ""
+    if doubt >= 1:
+        i, j = np.unravel_index((inverse.T * margins).argmax(), gains.shape)
+        path = f"the gain from {signals.actuators[j].name} to {signals.sensors[i].name}"
+        detail = f"the sign of {path} is uncertain"
+        if margins[i, j] < abs(gains[i, j]):
+            detail = f"the sign of a loop's gain with the others closed is uncertain, most through {path}"
+    return Check(name="doubt in the gains' signs", passed=doubt < 1, value=doubt, limit=1.0, detail=detail)
+
+
+def _next_test(signals: Signals, records: Sequence[Record], models: Sequence[SensorModel]) -> str:
+    logged = sum(record.inputs.shape[1] for record in records)
+    lag = min(max(model.lag + model.parameters[: len(model.margins)].min() for model in models), logged / 2)
+    hold = max(lag, 5) * records[0].sample_time
+    duration = max(12 * hold * len(signals.actuators), logged * records[0].sample_time)
+    return (
+        f"With the loops in manual, move {', '.join(names(signals.actuators))} independently, as far as is safe and "
+        f"further than here. Hold each level for about {float(f'{hold:.2g}'):g} {signals.time_unit}, and log for "
+        f"{float(f'{duration:.2g}'):g} {signals.time_unit} or more. `pidnn excite` runs such a test. Log whatever "
+        "else moves the sensors, and name it with --disturbances."
+    )

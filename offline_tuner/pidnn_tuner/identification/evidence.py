@@ -1,0 +1,102 @@
+"""How far a fit can be trusted: its free run on held-out samples, and the spread of its gains."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from pidnn_kernel.arrays import Bools, Floats
+from pidnn_tuner.identification.families import Family
+from pidnn_tuner.identification.fitting import Fit, Run, effective_noise
+
+FOLDS, BLOCKS = 4, 16
+
+
+def blocks(length: int, count: int) -> list[slice]:
+    return [slice(*ends) for ends in pairwise(np.arange(count + 1) * length // count)]
+
+
+@dataclass(frozen=True)
+class FreeRun:
+    """A model's response to a run's inputs alone, from an estimated offset and initial state."""
+
+    values: Floats
+    offset: float
+    earlier: Floats
+    """For each input, the step at the run's start that explains the initial state."""
+
+
+def free_run(
+    family: Family, parameters: Floats, weights: Floats, run: Run, lag: float, used: Bools | slice = slice(None)
+) -> FreeRun:
+    """The offset and the initial state are fitted to the `used` samples."""
+    forced = weights @ family.responses(parameters, run.inputs)
+    shapes = np.ones((1, len(forced)))
+    if not run.starts_at_rest(lag):
+        owned = np.array([term.input for term in family.terms]) == np.arange(len(run.inputs))[:, None]
+        shapes = np.vstack((shapes, owned * weights @ family.responses(parameters, np.ones(run.inputs.shape))))
+    known, left = shapes[:, used], (run.sensor - forced)[used]
+    gram = known @ known.T
+    gram += np.diag(1e-9 + 1e-12 * gram.diagonal())
+    amounts = np.linalg.solve(gram, known @ left)
+    if len(shapes) > 1 and len(left):
+        # Before the log, an input was within about two standard deviations of its first value.
+        prior = (effective_noise(left - amounts @ known) / 2) ** 2 * (np.arange(len(gram)) > 0)
+        amounts = np.linalg.solve(gram + np.diag(prior), known @ left)
+    earlier = amounts[1:].astype(np.float64) if len(shapes) > 1 else np.zeros(len(run.inputs))
+    return FreeRun(forced + amounts @ shapes, float(amounts[0]), earlier)
+
+
+def held_out_runs(fit: Fit, runs: Sequence[Run], lag: float) -> list[Floats]:
+    """The free run, pieced together from four models, each over the blocks that it was fitted without."""
+    family, count = fit.family, len(fit.weights)
+    folds = np.arange(len(fit.errors)) * BLOCKS // len(fit.errors) % FOLDS
+    parts = np.split(folds, np.cumsum([len(run.sensor) for run in runs[:-1]], dtype=int))
+    pieced = [np.empty(len(run.sensor)) for run in runs]
+    for fold in range(FOLDS):
+        shift = fit.without(folds == fold)
+        parameters = np.clip(fit.parameters + shift[count:], family.lower, family.upper)
+        weights = fit.weights_at(parameters, folds != fold)
+        for run, part, values in zip(runs, parts, pieced, strict=True):
+            values[part == fold] = free_run(family, parameters, weights, run, lag, part != fold).values[part == fold]
+    return pieced
+
+
+def fit_percent(measured: Floats, modelled: Floats) -> float:
+    """100 for a perfect model, and 0 for one that is as good as the mean."""
+    spread = np.linalg.norm(measured - measured.mean())
+    return float(100 * (1 - np.linalg.norm(measured - modelled) / spread)) if np.ptp(measured) > 0 else 0.0
+
+
+def only_noise(errors: Floats) -> bool:
+    """Whether the errors are white, by Box and Pierce at 20 lags and 0.1 %."""
+    power = errors @ errors
+    likeness = np.correlate(np.append(errors[1:], np.zeros(20)), errors) / (power + 1e-30)
+    return bool(len(errors) * likeness @ likeness < 45 or power < 1e-8 * len(errors))
+
+
+def gain_deviations(fit: Fit) -> Floats:
+    """Each gain's standard deviation, by two routes, of which the larger counts.
+
+    One weighs the errors' power at the frequencies that the gain depends on. The other leaves out blocks.
+    """
+    count, gain_map = len(fit.weights), fit.family.gain_map
+    reach = gain_map @ np.linalg.inv(fit.curvature)[:count]
+    influence = reach @ fit.slopes
+    # What the priors settled is not known from the data.
+    unsettled = np.diag(reach[:, :count] @ gain_map.T) - np.sum(influence**2, axis=1)
+    powers, widths = _octaves(fit.errors / fit.noise)
+    spectral = np.array([_octaves(row)[0] @ (powers / widths) for row in influence]) + unsettled.clip(0)
+    shifts = np.array([gain_map @ fit.without(block)[:count] for block in blocks(len(fit.errors), BLOCKS)])
+    deviations: Floats = np.sqrt(np.maximum(spectral, (BLOCKS - 1) * np.var(shifts, axis=0)))
+    return deviations
+
+
+def _octaves(signal: Floats) -> tuple[Floats, Floats]:
+    """The power in each octave from eight half-cycles a log upwards, and the number of lines in it."""
+    size = 1 << (2 * len(signal) - 1).bit_length()
+    power = np.abs(np.fft.rfft(signal, size)[:-1]) ** 2 * (2 / size)
+    lines = 2 ** np.arange(3, np.log2(len(signal)) - 0.5)
+    edges = np.append(0, lines * len(power) / len(signal)).astype(int)
+    return np.add.reduceat(power, edges), np.diff(edges, append=len(power)) * len(signal) / len(power)

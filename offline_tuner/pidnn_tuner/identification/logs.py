@@ -1,0 +1,89 @@
+"""Logs as even stretches of inputs and sensors, in one time unit."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from pidnn_kernel.arrays import Floats
+from pidnn_kernel.errors import InputError
+from pidnn_kernel.files.disk import PathLike
+from pidnn_kernel.signals import MAX_MAGNITUDE, SECONDS, TimeUnit
+from pidnn_tuner.tables.sampling import sample_evenly, usual_step
+from pidnn_tuner.tables.table import Column, DataTable
+
+Log: TypeAlias = PathLike | Mapping[Any, Any]
+"""A file, or columns by name, as in a dict of arrays or a pandas DataFrame."""
+SHORTEST_STRETCH = 20
+
+
+@dataclass(frozen=True)
+class Record:
+    """A stretch of one log without a gap. `inputs` and `sensors` are [signal][sample]."""
+
+    source: str
+    start: float
+    sample_time: float
+    inputs: Floats
+    sensors: Floats
+
+    @property
+    def time(self) -> Floats:
+        return self.start + self.sample_time * np.arange(self.inputs.shape[1], dtype=np.float64)
+
+
+def table_of(
+    log: Mapping[Any, Any],
+    keys: Sequence[str | int],
+    time: str | int | None,
+    sample_time: float | None,
+    unit: TimeUnit | None,
+    fault_codes: Sequence[float],
+) -> DataTable:
+    """Columns that are already in memory."""
+    names = [*keys] if sample_time is not None else [*keys, "time" if time is None else time]
+    try:
+        *values, moments = np.array([log[name] for name in names], dtype=np.float64).reshape(len(names), -1)
+    except KeyError as error:
+        raise InputError(f"the log has no column {error}. Give time or sample_time, and each signal.") from None
+    except (TypeError, ValueError) as error:
+        raise InputError(f"the log's columns must be numbers, all of one length: {error}") from None
+    if sample_time is not None:
+        values, moments = [*values, moments], np.arange(len(moments), dtype=np.float64) * sample_time
+    if not (np.diff(moments) > 0).all():
+        raise InputError("the log's times must rise from row to row. Sort them, and drop repeats.")
+    columns = tuple(
+        Column(str(key), "", moments, np.where(np.isin(own, fault_codes), np.nan, own))
+        for key, own in zip(keys, values, strict=True)
+    )
+    return DataTable("the log", columns, unit, named=True, tagged=False, repairs=())
+
+
+def records(tables: Sequence[DataTable], inputs: int, unit: TimeUnit) -> tuple[list[Record], list[str]]:
+    """All tables at the step of the finest, and their repairs. Their first columns are the `inputs`."""
+    factors = [SECONDS[table.time_unit or unit] / SECONDS[unit] for table in tables]
+    steps = [
+        min((usual_step(c.time) for c in table.columns[inputs:] if len(c.time) > 1), default=np.inf) * factor
+        for table, factor in zip(tables, factors, strict=True)
+    ]
+    found, repairs = [], []
+    for table, factor, step in zip(tables, factors, steps, strict=True):
+        sampled = sample_evenly(table, None if step == min(steps) else min(steps) / factor, range(inputs))
+        lengths = np.array([len(stretch.values) for stretch in sampled.stretches])
+        shortest = max(SHORTEST_STRETCH + 5 * inputs, lengths.max() / 100)
+        if lengths.max() < shortest:
+            cause = "".join(f" Reading it {repair}." for repair in sampled.repairs)
+            raise InputError(
+                f"{table.source}: only {lengths.max()} good samples in a row, and {shortest:.0f} are needed.{cause}"
+            )
+        repairs += [f"{table.source}: {repair}" for repair in sampled.repairs]
+        if dropped := lengths[lengths < shortest].sum():
+            repairs.append(f"{table.source}: dropped {dropped} samples in stretches too short to use")
+        for stretch in sampled.stretches:
+            if np.abs(stretch.values).max() > MAX_MAGNITUDE / 10:
+                raise InputError(f"{table.source}: holds {np.abs(stretch.values).max():g}. Is it for --fault-codes?")
+            if len(stretch.values) >= shortest:
+                signals = np.split(np.ascontiguousarray(stretch.values.T), [inputs])
+                found.append(Record(table.source, stretch.start * factor, min(steps), *signals))
+    return found, repairs
