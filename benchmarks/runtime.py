@@ -72,6 +72,7 @@ def cycle(program, loops, ticks=500):
 
 def cyclictest(seconds, prioritised):
     policy = ["--priority=40"] if prioritised else ["--policy=other"]
+    # --default-system leaves the processor's sleep states alone, as pidnn does.
     command = ["cyclictest", "-q", "--default-system", "-i1000", f"-l{1000 * seconds}", "-v", *policy]
     lines = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
     return [
@@ -103,7 +104,7 @@ def command_line(folder, seconds):
     return ready, peak, np.genfromtxt(folder / "t.csv", delimiter=",", names=True)
 
 
-def timing(program, folder, seconds=4, rounds=3):
+def timing(program, folder, seconds=3, rounds=3):
     controller = devices.tank_controller(0.001, loops=3)
     controller.save(folder / "c.json")
     with ExitStack() as stack:
@@ -170,7 +171,10 @@ def faults(program, kills=20):
     kinds = (devices.TcpDevice, devices.RtuDevice, devices.FramedDevice)
     with ProcessPoolExecutor(len(kinds)) as pool:
         counts = sum(pool.map(faults_on, kinds), Counter())
-    ours = f"{counts['stale']} of {counts['fresh'] + counts['stale']:,} readings stale; {counts['outside']} outputs outside their limits; {counts['unsafe']} unsafe stops"
+    ours = (
+        f"{counts['stale']} of {counts['fresh'] + counts['stale']:,} readings stale; "
+        f"{counts['outside']} outputs outside their limits; {counts['unsafe']} unsafe stops"
+    )
     row(f"{counts['faults']:,} faults over Modbus TCP, RTU and serial", ours, target="none")
 
     controller, recovered = devices.tank_controller(), []

@@ -43,8 +43,8 @@ def _summary(result: "RunResult") -> list[str]:
         None: "Nothing was written." + ("" if result.armed else " Add --arm to control the plant."),
     }
     lines = [
-        f"Stopped by {result.stopped_by} after {result.ticks} ticks: {result.missed} missed, "
-        f"{result.link_faults} link faults, {result.bad_samples} bad samples, {result.trips} trips.",
+        f"Stopped by {result.stopped_by} after {result.ticks} ticks. Missed: {result.missed}, "
+        f"link faults: {result.link_faults}, bad samples: {result.bad_samples}, trips: {result.trips}.",
         f"At most {1e3 * result.max_late:.2f} ms late, {'with' if result.real_time else 'without'} real-time priority.",
         f"Set points:   {listed(result.setpoints)}",
         f"Last read:    {listed(result.measurements)}",

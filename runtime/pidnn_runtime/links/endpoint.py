@@ -68,7 +68,10 @@ def parse_url(url: str, source: str) -> Endpoint:
     device, _, query = rest.partition("?")
     if not device:
         raise InputError(f"{where}: names no serial port. Write it as {scheme}:///dev/ttyUSB0 or {scheme}://COM3.")
-    options = {key: int(text) if text.isdecimal() else text for key, text in parse_qsl(query, keep_blank_values=True)}
+    options = {
+        key: int(text) if text.isdecimal() and len(text) < 20 else text
+        for key, text in parse_qsl(query, keep_blank_values=True)
+    }
     line = convert(options, _LineKeys, source, "url")
     baud, parity = (19200, "E") if scheme == "modbus-rtu" else (115200, "N")
     return Endpoint(scheme, device, 0, line.baud or baud, (line.parity or parity)[0].upper(), line.stop_bits)

@@ -158,6 +158,8 @@ def _channel(key: Key, entry: RegisterKeys, taken: dict[Key, str]) -> str:
 def _register(key: Key, entry: RegisterKeys, keys: LinkKeys, signals: Signals) -> Register:
     section, name = key
     table, address = _place(entry)
+    if section in ("sensors", "disturbances", "readbacks") and entry.table is None and entry.reference is None:
+        raise ValueError('table: missing. Give "input" or "holding": the same address is another register in each.')
     bits = table in BIT_TABLES
     kind = entry.type or ("bool" if bits else "uint16" if section in (*_FLAGS, "modes") else None)
     if kind is None:

@@ -5,6 +5,7 @@ import os
 import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import TypeVar
 
 import serial
@@ -49,6 +50,8 @@ class Port:
     def open(self) -> None:
         if self._serial.is_open:
             return
+        if Path(self.endpoint.target).resolve().is_relative_to("/dev/pts"):
+            self._serial.parity = "N"  # A pty has no line, and Linux refuses it a parity.
         try:
             self._serial.open()
         except _FAILURES as error:

@@ -56,9 +56,13 @@ class Register:
 
     @property
     def resolution(self) -> float:
-        """The largest step between two values within `limits`."""
-        largest = max(map(abs, self.raw_limits)) + abs(self.offset / self.scale)
-        return abs(self.scale) * (1 if self.integer else 2 * largest * float(np.finfo(self.type).eps))
+        """How far `encode` may move a value that is within `limits`."""
+        if self.integer:
+            wanted = [raw for raw in sorted(map(self.to_raw, self.limits)) if math.isfinite(raw)]
+            cuts = [abs(raw - limit) for raw, limit in zip(wanted, self.raw_limits, strict=False)]
+            return abs(self.scale) * (max([0.5, *cuts]) + 1e-5)
+        largest = max(map(abs, self.raw_limits)) * abs(self.scale) + abs(self.offset)
+        return 2 * largest * float(np.finfo(self.type).eps)
 
     @cached_property
     def raw_limits(self) -> tuple[float, float]:

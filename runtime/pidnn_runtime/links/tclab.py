@@ -13,7 +13,7 @@ from pidnn_runtime.links.timing import checked_timeout
 _NUMBER, _VERSION = re.compile(rb"-?\d{1,4}\.\d+"), re.compile(rb".*firmware.*", re.IGNORECASE)
 _READ_BYTES, _WRITE_BYTES = len(b"T1\n100.000\r\n"), len(b"Q1 100.000\n100.000\r\n")
 _MAX_LINE = 256
-_RESOLUTION = 0.01  # Some firmware versions answer with two decimals.
+_RESOLUTION = 0.01  # The firmware answers in rounded decimals.
 
 
 class TclabLink(DeviceLink):

@@ -18,6 +18,7 @@ from pidnn_runtime.loop.panel import Panel
 
 log = logging.getLogger("pidnn.run")
 _SAFE_ATTEMPTS = 3
+_STALL_TIME = 0.1
 _BAD, _TRIPPED = int(Status.BAD_SAMPLE), int(Status.TRIPPED)
 
 
@@ -106,7 +107,9 @@ class Loop:
         )
         self._bumpless = bumpless
         self._adrift = False  # The device may not hold the controller's outputs.
-        self._realigned = self._safe_owed = False
+        self._realigned = False
+        self.safe_owed = False
+        """Whether a trip's safe values have yet to be read back."""
         self._last_good = -1
 
     def run(self, ticks: int | None = None) -> Tally:
@@ -123,7 +126,7 @@ class Loop:
                         self.idle(self)
                     due = self.clock.wait(self.tick + 1)
                     if due is None:
-                        if self._safe_owed:
+                        if self.safe_owed:
                             self._write_safe()
                     elif due >= end:
                         tally.missed += int(end) - self.tick - 1
@@ -143,19 +146,19 @@ class Loop:
         """Go to the safe values, and stay there until `resume`."""
         self.controller.trip()
         if not self.tally.tripped:
-            self.tally.tripped, self._safe_owed = cause, self.armed
+            self.tally.tripped, self.safe_owed = cause, self.armed
             self.tally.trips += 1
             log.error(
-                "tripped: %s. The outputs %s at their safe values until a resume.",
+                "tripped: %s. The outputs %s to their safe values until a resume.",
                 cause,
-                "stay" if self.armed else "would stay",
+                "go" if self.armed else "would go",
             )
 
     def resume(self) -> None:
         """Leave a trip, from the values that the actuators have at the next tick."""
         if self.tally.tripped:
             self.controller.resume()
-            self.tally.tripped, self._safe_owed, self._adrift = "", False, True
+            self.tally.tripped, self.safe_owed, self._adrift = "", False, True
             self._last_good = self.tick
 
     def _start(self) -> None:
@@ -170,7 +173,10 @@ class Loop:
 
     def _step(self, tick: int) -> None:
         controller, tally = self.controller, self.tally
-        tally.missed += tick - self.tick - 1
+        if missed := tick - self.tick - 1:
+            tally.missed += missed
+            # After a stall the device's own watchdog may have moved the actuators.
+            self._adrift |= missed > 1 and missed * controller.law.period >= _STALL_TIME
         self.tick, fault = tick, None
         try:
             self.reading = reading = self.link.read()
@@ -189,7 +195,7 @@ class Loop:
         if self.armed and (fault is None or status & _TRIPPED):
             try:
                 self.link.write(outputs, status)
-                if self._safe_owed:
+                if self.safe_owed:
                     self._confirm_safe(outputs)
             except LinkError as error:
                 fault = fault or error
@@ -259,8 +265,8 @@ class Loop:
         ):
             if not abs(held - safe) <= step:
                 raise LinkError(f"{actuator.name} reads back {held:g} after its safe value, {safe:g}, was written")
-        if self._safe_owed:
-            self._safe_owed = False
+        if self.safe_owed:
+            self.safe_owed = False
             log.info("the safe values are written and read back")
 
     def _shut_down(self) -> None:
@@ -272,4 +278,4 @@ class Loop:
             if attempt >= _SAFE_ATTEMPTS and time.monotonic() >= deadline:
                 break
             time.sleep(self.shutdown_time / 40)
-        log.critical("the safe values are NOT confirmed: %s. Check the actuators now.", self.tally.link_error)
+        log.critical("CHECK THE ACTUATORS: the safe values are not confirmed: %s", self.tally.link_error)

@@ -7,7 +7,7 @@ from pidnn_runtime.loop.loop import Loop
 def headline(loop: Loop) -> str:
     row, tally = loop.row, loop.tally
     if tally.tripped:
-        state = f"TRIPPED ({tally.tripped})"
+        state = f"TRIPPED{', safe values NOT confirmed' if loop.safe_owed else ''} ({tally.tripped})"
     elif row and (row.link_fault or row.status & Status.BAD_SAMPLE):
         state = f"HOLDING ({'link fault' if row.link_fault else 'bad sample'})"
     else:

@@ -5,6 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import needs
+import pidnn
 from devices import tank_signals
 from pidnn import InputError
 from pidnn_kernel.signals import Actuator, Sensor, Signals
@@ -48,6 +50,16 @@ def test_signed_values_keep_their_sign_both_ways():
     assert int.from_bytes(register.encode(-10.0)) == 65436
 
 
+def test_a_read_back_that_is_one_count_off_is_outside_the_resolution():
+    assert Register("coil", 0, "bool", limits=(0, 1)).resolution < 1
+
+
+def test_the_documented_link_file_loads():
+    page = (needs.ROOT / "docs/links.md").read_text(encoding="utf-8")
+    link = parse_link(page.split("```toml\n")[1].split("```")[0], pidnn.load_plant("wood-berry").signals)
+    assert link.registers["sensors", "bottom"].address == 2
+
+
 def test_scaling_rounds():
     assert int.from_bytes(Register("holding", 0, "int16", scale=0.1).encode(5.1)) == 51
 
@@ -60,7 +72,9 @@ def test_a_fault_marker_is_a_bad_sample_before_scaling(kind):
 
 
 def test_a_float_marker_matches_its_float32_form():
-    assert math.isnan(sensor('address = 9, type = "float32", faults = [-999.9]').decode(struct.pack(">f", -999.9)))
+    assert math.isnan(
+        sensor('reference = 30001, type = "float32", faults = [-999.9]').decode(struct.pack(">f", -999.9))
+    )
 
 
 @settings(derandomize=True, max_examples=150, deadline=None)
@@ -117,6 +131,7 @@ def test_the_default_link_keeps_any_name_as_text():
         (TCP + LEVEL + PUMP + "heartbeat.address = 1", r"actuators.pump \(holding 0 to 1\) overlaps heartbeat"),
         (TCP + LEVEL + PUMP.replace("pump", "pmup"), "Did you mean 'pump'"),
         (TCP + LEVEL + PUMP + PUMP.replace("pump", "PUMP"), "given twice"),
+        (TCP + PUMP + LEVEL.replace("reference = 30001", "address = 9"), "table: missing"),
         (TCP + LEVEL + "actuators.pump.address = 0", "type: missing"),
         (TCP + LEVEL + PUMP.replace("address = 0", "reference = 30005"), "input table cannot be written"),
         (TCP + LEVEL + PUMP.replace("address = 0", "reference = 40000"), "40000 is not one"),

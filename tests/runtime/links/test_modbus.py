@@ -250,6 +250,13 @@ def test_the_line_stays_quiet_for_the_configured_gap():
     assert min(times[1] - times[0], times[2] - times[1]) >= 0.04
 
 
+def test_a_pty_opens_again_with_the_default_parity():
+    with RtuDevice() as device:
+        for _ in range(2):
+            connect(default_link(tank_signals(), f"modbus-rtu://{device.path}")).close()
+    assert len(device.calls) >= 4
+
+
 def test_a_port_serves_one_run_at_a_time():
     with RtuDevice() as device, opened(device), pytest.raises(LinkError, match="Another program"):
         connect(link_file(device))

@@ -176,6 +176,12 @@ def test_missed_ticks_are_counted_and_count_towards_the_trip():
     assert tally.ticks + tally.missed == 30
 
 
+def test_after_a_stall_it_goes_on_from_where_the_devices_watchdog_left_the_actuator():
+    tank = Tank({5: {"skip": 50, "pump": 0.0}, 56: {"skip": 0}})
+    run(tank, 60)
+    assert tank.writes[55] == 0 < tank.writes[56]
+
+
 def test_a_link_that_fails_every_other_tick_still_controls():
     _, rows = run(Tank({k: DOWN if k % 2 else UP for k in range(801)}), 801)
     assert rows[-1].measurements[0] == pytest.approx(100, abs=0.1)

@@ -145,10 +145,13 @@ def test_a_swap_refuses_what_arming_refuses(tank):
     good = tank_controller()
     edited = pidnn.Controller(tank_controller(kp=1).law, good.verdict)
     refused = {
-        "failed its checks": tank_controller(passed=False), "no verdict": tank_controller(passed=None), "edited": edited,
-        "no safe value": tank_controller(safe=None), "sample time": tank_controller(0.02),
+        "failed its checks": tank_controller(passed=False),
+        "no verdict": tank_controller(passed=None),
+        "edited": edited,
+        "no safe value": tank_controller(safe=None),
+        "sample time": tank_controller(0.02),
         "another plant": tank_controller(loops=2),
-    }  # fmt: skip
+    }
     with running(tank) as result:
         for message, controller in refused.items():
             controller.save("b.json")
