@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from pidnn_kernel import __version__ as __version__
 
 if TYPE_CHECKING:
+    from pidnn_tuner.plants.python import make_plant as make_plant
     from pidnn_tuner.tables.table import read_table as read_table
     from pidnn_tuner.identification.result import Identification as Identification
     from pidnn_tuner.identification.identify import identify as identify
@@ -63,6 +64,7 @@ if TYPE_CHECKING:
     from pidnn_tuner.tuning.tune import tune as tune
 else:
     _HOMES = {
+        "make_plant": "pidnn_tuner.plants.python",
         "read_table": "pidnn_tuner.tables.table",
         "Identification": "pidnn_tuner.identification.result",
         "identify": "pidnn_tuner.identification.identify",

@@ -1,11 +1,11 @@
 """The `[scenarios]` tables of a plant file: what happens to the loop, and when."""
 
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, get_args
 
 from pidnn_kernel.files.schema import NonNegative, Positive, Table
 
 SignalFault: TypeAlias = Literal["noise", "stuck", "dead", "delay"]
-LinkFault: TypeAlias = Literal["lost_frames", "corrupt_frames", "dropped_link"]
+LinkFault: TypeAlias = Literal["lost_frames", "corrupt_frames", "late_frames", "dropped_link"]
 
 
 class Event(Table, frozen=True, kw_only=True):
@@ -16,6 +16,8 @@ class Event(Table, frozen=True, kw_only=True):
     load: dict[str, float] = {}
     """Added to an actuator's value on its way into the plant."""
     disturbance: dict[str, float] = {}
+    resume: bool = False
+    """The operator leaves a trip, under `pidnn hil`."""
 
 
 class Fault(Table, frozen=True, kw_only=True):
@@ -27,6 +29,32 @@ class Fault(Table, frozen=True, kw_only=True):
     signal: str | None = None
     size: Positive | None = None
     """The noise's standard deviation, the delay's length, or the share of frames hit."""
+
+    def __post_init__(self) -> None:
+        if self.until is not None and self.until <= self.at:
+            raise ValueError(f"until ({self.until:g}) must be after at ({self.at:g})")
+        if self.signal is not None and self.kind in get_args(LinkFault):
+            raise ValueError(f"{self.kind} hits the whole link. Remove `signal`.")
+        if self.size is None and self.kind in ("noise", "delay"):
+            raise ValueError(f"{self.kind} needs a size: {'a time' if self.kind == 'delay' else 'its deviation'}")
+        if self.size is not None and self.kind in ("stuck", "dead", "dropped_link"):
+            raise ValueError(f"{self.kind} has no size. Remove it; `until` ends the fault.")
+        if self.kind.endswith("frames") and (self.size or 1) > 1:
+            raise ValueError(f"size ({self.size:g}) is the share of frames hit, so at most 1")
+
+
+class Expect(Table, frozen=True, kw_only=True):
+    """What `pidnn hil` requires of a run."""
+
+    trip: bool = False
+    settled: Literal["end", "each_event", "never"] | None = None
+    """By default at the end, unless the run ends in a trip or follows a table of disturbances."""
+    band: dict[str, Positive] = {}
+    """The error within which a sensor has settled. By default 5 % of its largest since the last change."""
+    max_error: dict[str, Positive] = {}
+    """From `score_from` on."""
+    max_missed: NonNegative = 0.01
+    """The share of ticks that may be missed, and that a real link may fail in."""
 
 
 class Scenario(Table, frozen=True, kw_only=True):
@@ -41,6 +69,7 @@ class Scenario(Table, frozen=True, kw_only=True):
     score_from: NonNegative = 0.0
     disturbances: str | None = None
     """A table of disturbances over time, relative to the plant file."""
+    expect: Expect = Expect()
 
     def __post_init__(self) -> None:
         starts = [self.score_from, *(event.at for event in self.events), *(fault.at for fault in self.faults)]

@@ -1,0 +1,1 @@
+"""A simulated plant as a Modbus, serial or TCLab device."""

@@ -1,0 +1,1 @@
+"""Plant tests that produce a log for identification."""

@@ -1,0 +1,1 @@
+"""A controller against a plant, with a verdict."""

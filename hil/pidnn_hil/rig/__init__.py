@@ -1,0 +1,1 @@
+"""A simulated plant with its instruments, its scenario and its faults."""
