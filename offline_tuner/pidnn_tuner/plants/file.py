@@ -92,6 +92,8 @@ def locate(plant: PathLike) -> Path:
     if isinstance(plant, str) and plant.casefold() in builtins:
         return builtins[plant.casefold()]
     path = Path(plant)
+    if path.suffix.casefold() == ".fmu":
+        raise InputError(f'{plant}: an FMU needs a plant file with its signals and, under [model], fmu = "{path.name}"')
     if not path.suffix and len(path.parts) <= 1 and not os.path.exists(path):  # noqa: PTH110 - never raises
         raise InputError(f"{plant}: no such file or built-in plant. {suggest(str(plant), builtins)}")
     return path

@@ -57,7 +57,7 @@ def choose_sample_time(blocks: Sequence[Block], shape: tuple[int, int]) -> float
     delays = dead_times(blocks, shape)
     times = list(lags / 20)
     if delays.any():
-        times.append(max(delays[delays > 0].min() / 4, min(times, default=0.0) / 10))
+        times.append(max(float(np.median(delays[delays > 0])) / 8, min(times, default=0.0) / 10))
     if not times:  # Integrators alone: go by the time in which a full input moves a sensor over its span.
         for block in blocks:
             for power in range(len(block.a)):

@@ -45,8 +45,15 @@ def _plausible(balance: Balance, start: Floats, z: Floats) -> bool:
     order = len(balance.initial)
     if (np.abs(z - start) <= 0.5 * balance.sizes(start))[:order].all():
         return True
-    slopes = np.nan_to_num(balance.jacobian(z)[:order, :order])
-    return bool((z * start >= 0)[:order].all() and np.linalg.eigvals(slopes).real.max() <= 0)
+    sizes = balance.sizes(start)
+    slopes = np.nan_to_num(balance.jacobian(z)[:order] * sizes / sizes[:order, None], posinf=0, neginf=0)
+    poles, modes = np.linalg.eig(slopes[:, :order].T)
+    if poles.real.max() <= 0:
+        return bool((z * start >= 0)[:order].all())
+    # An unstable root is the one that the user means if it is near by the sensors, and the inputs can hold it.
+    grip = np.abs(modes[:, poles.real > 0].T @ slopes[:, order:]).max(1)
+    moved = (balance.values(z) - balance.values(start))[order:] / balance.sensor_spans
+    return bool(np.abs(moved).max() <= 0.1 and grip.min() > 1e-6 * np.abs(slopes[:, order:]).max())
 
 
 def _newton(balance: Balance, request: Request, z: Floats) -> Floats | None:
