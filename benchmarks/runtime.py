@@ -117,7 +117,7 @@ def timing(program, folder, seconds=3, rounds=3):
     ours = np.median([np.percentile(1e6 * trace["pidnnlate"], 99) for trace in traces])
     theirs = np.median([np.percentile(reference, 99) for reference in references])
     what = f"p99 lateness at 1 ms, trace and live view on, {'with' if prioritised else 'no'} real-time priority"
-    row(what, f"{ours:.0f} us", f"cyclictest: {theirs:.0f} us", theirs / ours, "0.5x")
+    row(what, f"{ours:.0f} us (it spins the last 40 us)", f"cyclictest: {theirs:.0f} us", theirs / max(ours, 1), "0.5x")
     offsets = [trace["pidnnutc"] - trace["time_s"] for trace in traces]
     drift = max(abs(np.median(offset[-500:]) - np.median(offset[:500])) for offset in offsets)
     missed = 1000 * seconds * rounds - sum(map(len, traces))

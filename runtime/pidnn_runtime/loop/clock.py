@@ -4,6 +4,8 @@ import time
 from typing import Protocol
 
 _LONGEST_SLEEP = 0.05
+_WAKE_TIME = 40e-6
+"""Waking takes about this long, so the sleep ends early and a short spin does the rest."""
 
 
 class Clock(Protocol):
@@ -33,8 +35,10 @@ class WallClock:
         if deadline - now > 2 * _LONGEST_SLEEP:
             time.sleep(_LONGEST_SLEEP)
             return None
-        if deadline > now:
-            time.sleep(deadline - now)
-        self.late = max(time.perf_counter() - deadline, 0.0)
+        if deadline - now > _WAKE_TIME:
+            time.sleep(deadline - now - _WAKE_TIME)
+        while (now := time.perf_counter()) < deadline:
+            pass
+        self.late = now - deadline
         # Rounded, so that two ticks are never less than half a period apart.
         return tick + int(self.late / self.period + 0.5)

@@ -51,14 +51,16 @@ def real_time() -> Iterator[bool]:
 
 
 def in_background(work: Callable[[], object]) -> threading.Thread:
-    """Start a thread of ordinary priority that cannot keep the process from ending."""
+    """Start a thread below the loop's priority that cannot keep the process from ending."""
 
     def start() -> None:
         if sys.platform != "win32":
             # Touching the terminal from a background job would otherwise suspend the whole process.
             signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTTIN, signal.SIGTTOU})
-        if sys.platform == "linux" and os.sched_getparam(0).sched_priority:
-            os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
+        if sys.platform == "linux":
+            # Above ordinary programs, which could otherwise preempt it while it holds the lock that the loop needs.
+            with suppress(OSError):
+                os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(1))
         work()
 
     thread = threading.Thread(target=start, daemon=True)

@@ -1,6 +1,7 @@
 """`pidnn.run`: a controller, a link file and a clock, put together."""
 
 import math
+import time
 from collections.abc import Mapping
 from contextlib import ExitStack, closing
 from dataclasses import asdict, dataclass
@@ -101,6 +102,7 @@ def run(
     if not isinstance(link, LinkFile):
         link = load_link(link, law.signals)
 
+    ticks = None if duration is None else math.ceil(duration / law.period * (1 - 1e-12))
     service = ServiceManager()
     with ExitStack() as stack:
         events = stack.enter_context(terminal.recording())
@@ -114,6 +116,9 @@ def run(
         flags = {"pidnn.armed": float(arm), "pidnn.unchecked": float(unchecked), "pidnn.swaps": 0.0}
 
         def idle(loop: Loop) -> None:
+            # The last period is cut short, or a slow controller would overstay its duration.
+            if duration and loop.tick + 1 == ticks and time.monotonic() >= started + duration:
+                loop.stop("duration")
             commands.apply()
             flags["pidnn.swaps"] = len(commands.deployed) - 1
             service.alive(lambda: headline(loop))
@@ -125,7 +130,8 @@ def run(
         writer = loop.sink = None if log is None else TraceWriter(log, law, flags)
         try:
             with real_time() as prioritised:
-                tally = loop.run(None if duration is None else math.ceil(duration / law.period * (1 - 1e-12)))
+                started = time.monotonic()
+                tally = loop.run(ticks)
         finally:
             service.notify("STOPPING=1")
             lost_rows = writer.close() if writer else 0

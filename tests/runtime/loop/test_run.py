@@ -182,6 +182,11 @@ def test_a_set_point_in_a_register_cannot_also_be_given(tank):
     assert not tank.written
 
 
+def test_the_duration_ends_a_slow_controller_between_its_ticks(tank):
+    result = pidnn.run(tank_controller(3600), link_to(tank.url), arm=True, duration=0.1)
+    assert (result.ticks, result.stopped_by, tank.pumped) == (1, "duration", [20, 5])
+
+
 def test_systemd_hears_ready_and_the_watchdog_between_slow_ticks(tank, monkeypatch):
     tank_controller(3600).save("a.json")
     monkeypatch.setenv("NOTIFY_SOCKET", "notify")
