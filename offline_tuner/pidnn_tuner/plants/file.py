@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
@@ -74,7 +74,8 @@ def _named(tables: Mapping[str, SignalKeys], kind: type[S]) -> tuple[S, ...]:
     signals = []
     for name, keys in tables.items():
         nominal = (keys.min + keys.max) / 2 if keys.nominal is None else keys.nominal
-        signals.append(kind(**msgspec.structs.asdict(keys) | {"name": name, "nominal": nominal}))
+        given: dict[str, Any] = {"name": name, "nominal": nominal}
+        signals.append(kind(**msgspec.structs.asdict(keys) | given))
     return tuple(signals)
 
 

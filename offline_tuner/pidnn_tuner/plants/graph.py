@@ -59,9 +59,9 @@ class GraphPlant:
         self._results = [np.empty(graph.sample.size1_out(k)) for k in range(3)]
         self._buffer, self._evaluate = graph.sample.buffer()
         for k, array in enumerate(self._arguments):
-            self._buffer.set_arg(k, memoryview(array))
+            self._buffer.set_arg(k, array.data)
         for k, array in enumerate(self._results):
-            self._buffer.set_res(k, memoryview(array))
+            self._buffer.set_res(k, array.data)
         self.reset()
 
     @property

@@ -3,6 +3,7 @@
 import heapq
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TypeAlias
 
 import casadi as ca
@@ -34,19 +35,23 @@ def _runge_kutta(f: _Rates, x: ca.SX, h: ca.SX) -> ca.SX:
     return x + h / 6 * (k1 + 2 * (k2 + k3) + f(x + h * k3))
 
 
-def _rosenbrock(f: _Rates, x: ca.SX, h: ca.SX) -> ca.SX:
-    """RODAS3 (Sandu and others, 1997): third order, L-stable and stiffly accurate."""
-    rates = f(x)
-    matrix = 2 / h * ca.SX.eye(x.numel()) - ca.jacobian(rates, x, {"allow_reverse": False})
-    k1 = ca.solve(matrix, rates)
-    k2 = ca.solve(matrix, rates + 4 / h * k1)
-    k3 = ca.solve(matrix, f(x + 2 * k1) + (k1 - k2) / h)
-    k4 = ca.solve(matrix, f(x + 2 * k1 + k3) + (k1 - k2 - 8 / 3 * k3) / h)
-    return x + 2 * k1 + k3 + k4
+def _sdirk(f: _Rates, x: ca.SX, h: ca.SX) -> ca.SX:
+    """Alexander's two implicit stages: second order, L-stable, and exact for states that settle at once."""
+    gamma = 1 - math.sqrt(0.5)
+    jacobian = ca.jacobian(f(x), x, {"allow_reverse": False})
+
+    def stage(known: ca.SX, z: ca.SX) -> ca.SX:
+        for _ in range(4):  # Newton's method, with a fixed count so that all lanes do the same work.
+            matrix = ca.SX.eye(x.numel()) - gamma * h * ca.substitute(jacobian, x, z)
+            z = z - ca.solve(matrix, z - known - gamma * h * f(z))
+        return z
+
+    first = stage(x, x)
+    return stage(x + (1 - gamma) / gamma * (first - x), first)
 
 
 # Each with the longest stable step, in fastest time constants, less a margin.
-_METHODS = {"Heun": (_heun, 1.8), "Runge-Kutta": (_runge_kutta, 2.5), "Rosenbrock": (_rosenbrock, math.inf)}
+_METHODS = {"Heun": (_heun, 1.8), "Runge-Kutta": (_runge_kutta, 2.5), "SDIRK": (_sdirk, math.inf)}
 
 
 def choose_integration(
@@ -81,7 +86,7 @@ def choose_integration(
         _, name, substeps, advance = heapq.heappop(queue)
         if substeps * pieces > MAX_SUBSTEPS:
             continue
-        run = _runner(advance, measure, substeps * pieces)
+        run = partial(_run, advance, measure, substeps * pieces)
         failed = next(
             (k for k, probe in enumerate(ordered) if not _follows(run, probe, tap_inputs, spans, sizes)), None
         )
@@ -93,16 +98,13 @@ def choose_integration(
     return None
 
 
-def _runner(advance: ca.Function, measure: ca.Function, substeps: int) -> Callable[..., tuple[Floats, Floats]]:
-    def run(probe: Probe, taps: Floats) -> tuple[Floats, Floats]:
-        samples, fixed = len(probe.states), (taps, probe.parameters, np.zeros(advance.size1_in(3)))
-        counter = np.tile(np.arange(substeps), samples)[None]
-        states = advance.mapaccum(samples * substeps)(probe.start, *fixed, counter, substeps)[
-            :, substeps - 1 :: substeps
-        ]
-        return states.full().T, measure(states, *fixed)[0].full().T
-
-    return run
+def _run(
+    advance: ca.Function, measure: ca.Function, substeps: int, probe: Probe, taps: Floats
+) -> tuple[Floats, Floats]:
+    samples, fixed = len(probe.states), (taps, probe.parameters, np.zeros(advance.size1_in(3)))
+    counter = np.tile(np.arange(substeps), samples)[None]
+    states = advance.mapaccum(samples * substeps)(probe.start, *fixed, counter, substeps)[:, substeps - 1 :: substeps]
+    return states.full().T, measure(states, *fixed)[0].full().T
 
 
 def _follows(

@@ -134,7 +134,7 @@ def _controllable(block: Block) -> Block:
         return block
     hidden = scipy.linalg.null_space(kept.T) if kept.size else np.eye(len(block.a))
     past = np.zeros((delays.max() + 1, len(block.a), len(inputs)))
-    np.add.at(past, (delays, slice(None), column), block.b.T)
+    past[delays, :, column] = block.b.T
     carried = np.zeros_like(past[0])
     for n in range(len(past) - 1, 0, -1):
         past[n] = carried = back @ (carried + past[n])

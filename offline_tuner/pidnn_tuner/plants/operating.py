@@ -9,7 +9,7 @@ import numpy as np
 from pidnn_kernel.arrays import Floats
 from pidnn_kernel.errors import InputError
 from pidnn_kernel.files.schema import find_name
-from pidnn_kernel.signals import Signals, names, nominals, ranges
+from pidnn_kernel.signals import Signal, Signals, names, nominals, ranges
 from pidnn_tuner.plants.models.model import Model
 from pidnn_tuner.plants.point import OperatingPoint, Request, Rest
 
@@ -32,10 +32,10 @@ def trim(
     for signal in signals.all:
         if not signal.min <= given.get(signal.name, signal.min) <= signal.max:
             raise InputError(f"{where}.{signal.name}: must lie between min ({signal.min:g}) and max ({signal.max:g})")
-    inputs = (*signals.actuators, *signals.disturbances)
+    inputs: tuple[Signal, ...] = (*signals.actuators, *signals.disturbances)
     usual = nominals(inputs) if near is None else near.inputs
-    start = np.array([given.get(signal.name, value) for signal, value in zip(inputs, usual, strict=True)])
-    sensors = np.array([given.get(sensor.name, np.nan) for sensor in signals.sensors])
+    start = np.array([given.get(signal.name, value) for signal, value in zip(inputs, usual, strict=True)], np.float64)
+    sensors = np.array([given.get(sensor.name, np.nan) for sensor in signals.sensors], np.float64)
     actuators = np.arange(len(inputs)) < len(signals.actuators)
     unnamed = actuators & np.array([signal.name not in given for signal in inputs])
     request = Request(start, unnamed & np.isfinite(sensors).any(), sensors, None if near is None else near.state)

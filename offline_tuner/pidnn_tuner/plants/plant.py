@@ -106,9 +106,8 @@ class LoadedPlant:
             raise InputError(f"{self.source}: sample_time: must be a positive number, not {sample_time}")
         if model.deviations:
             nominal = dict(zip(names(signals.all), nominals(signals.all), strict=True))
-            first = OperatingPoint(
-                "nominal", np.zeros(0), *map(nominals, (signals.actuators, signals.disturbances, signals.sensors))
-            )
+            inputs = nominals(signals.actuators), nominals(signals.disturbances)
+            first = OperatingPoint("nominal", np.zeros(0), *inputs, nominals(signals.sensors))
         else:
             first = trim(model, "nominal", nominal, p, sample_time)
         sample_time = sample_time or choose_sample_time(model.blocks(first, p, None), model.shape)
@@ -202,6 +201,19 @@ class LoadedPlant:
         request = Request(inputs, np.zeros(len(inputs), dtype=bool), point.measurements, point.state)
         found = self._model.rest(request, self._values(None), self.sample_time)
         return None if found is None else found.sensors
+
+    def rest_at(self, sensors: ArrayLike) -> OperatingPoint | None:
+        """The rest point nearest to these sensor values (NaN for any), whatever the actuators' limits."""
+        point, wanted = self.points[0], np.empty(len(self.signals.sensors))
+        put(wanted, sensors, "sensors")
+        request = Request(point.inputs, np.arange(len(point.inputs)) < len(point.actuators), wanted, point.state)
+        found = self._model.rest(request, self._values(None), self.sample_time)
+        return None if found is None else as_point("set points", found, len(point.actuators))
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether the model is a transfer matrix or a state-space model."""
+        return self._model.deviations
 
     def resampled(self, sample_time: float) -> Self:
         """The same plant at another sample time."""

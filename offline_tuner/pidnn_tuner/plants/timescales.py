@@ -36,7 +36,7 @@ def rates(blocks: Sequence[Block], shape: tuple[int, int], share: float, sample_
         s = (0.5 + 1j) * np.geomspace(np.abs(found).min(), np.abs(found).max(), 12)
         gains = Response(blocks, shape)(s if sample_time is None else np.exp(s * sample_time), delayed=False)
         matters = (np.array(weights) > share * np.nanmax(np.abs(gains), (0, 2))).any(1)
-    return np.array(found, dtype=np.complex128)[matters]
+    return np.asarray(np.array(found)[matters], dtype=np.complex128)
 
 
 def dead_times(blocks: Sequence[Block], shape: tuple[int, int]) -> Floats:

@@ -127,7 +127,7 @@ def test_an_unstable_state_that_no_sensor_sees_is_refused(plant_from):
 
 @pytest.mark.parametrize(
     ("element", "expected"),
-    [("lags = [100, 0.01]", 5), ("lags = [100], delay = 4", 1), ("lags = [20, 20]", 1), ("integrating = true", 0.01)],
+    [("lags = [100, 0.01]", 5), ("lags = [100], delay = 4", 0.5), ("lags = [20, 20]", 1), ("integrating = true", 0.01)],
 )
 def test_the_sample_time_follows_the_dynamics(plant_from, element, expected):
     assert plant_from(f"[model.transfer]\ny.u = {{ gain = 1, {element} }}", top="").sample_time == expected

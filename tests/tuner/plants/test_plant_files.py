@@ -1,9 +1,9 @@
 import json
 
-import needs
 import numpy as np
 import pytest
 
+import needs
 import pidnn
 
 

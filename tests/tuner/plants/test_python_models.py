@@ -4,10 +4,10 @@ import subprocess
 import sys
 
 import casadi as ca
-import needs
 import numpy as np
 import pytest
 
+import needs
 import pidnn
 
 SIGNALS = pidnn.Signals(

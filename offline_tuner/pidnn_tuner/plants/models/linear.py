@@ -66,15 +66,19 @@ class LinearModel(Model):
         origin = np.concatenate([np.zeros(order), self._input_nominals])
         offset = np.concatenate([np.zeros(order), self._sensor_nominals])
         balance = Balance(
-            lambda z: slopes @ (z - origin) + offset, lambda z: slopes, origin[:order], self.input_spans, self.sensor_spans
-        )  # fmt: skip
+            lambda z: slopes @ (z - origin) + offset,
+            lambda z: slopes,
+            origin[:order],
+            self.input_spans,
+            self.sensor_spans,
+        )
         found = find_rest(balance, replace(request, state=None))
         if found is None:
             return None
         moved = (found.inputs - self._input_nominals) / self.input_spans
-        states = [gain @ moved[block.inputs] for block, gain in zip((*stable, *unstable), follow, strict=True)]
-        states.insert(len(stable), found.state)
-        return replace(found, state=np.concatenate(states))
+        resting = [gain @ moved[block.inputs] for block, gain in zip((*stable, *unstable), follow, strict=True)]
+        resting.insert(len(stable), found.state)
+        return replace(found, state=np.concatenate(resting))
 
     def graph(
         self, points: Sequence[OperatingPoint], ranges: Mapping[str, tuple[float, float]], sample_time: float

@@ -57,7 +57,7 @@ class StateModel(Model):
     def check_start(self, inputs: Floats, p: Floats) -> None:
         with np.errstate(all="ignore"):
             values = self.values(self.initial, inputs[[j for j, _ in self.channels]], p)
-        for row in np.flatnonzero(~np.isfinite(values)):
+        for row in np.flatnonzero(~np.isfinite(values)).tolist():
             raise InputError(
                 f"{self.source}: {self._key(row)}: it is {values[row]} at the initial states and nominal inputs. "
                 "Look for a division by zero, or a root or logarithm of a negative number."
@@ -71,7 +71,7 @@ class StateModel(Model):
     def blocks(self, point: OperatingPoint, p: Floats, sample_time: float | None) -> Sequence[Block]:
         inputs, delays = (np.array(part) for part in zip(*self.channels, strict=True))
         slopes, order = self.slopes(point.state, point.inputs[inputs], p), len(self.initial)
-        for row in np.flatnonzero(~np.isfinite(slopes).all(1)):
+        for row in np.flatnonzero(~np.isfinite(slopes).all(1)).tolist():
             raise InputError(
                 f"{self.source}: {self._key(row)}: it has no finite slope at operating point '{point.name}', "
                 "as a root has none at zero. Move the point, or smooth the equation there."
@@ -151,7 +151,7 @@ class EquationModel(StateModel):
         if chosen is None:
             raise InputError(
                 f"{self.source}: model.derivatives: too stiff or too abrupt to integrate accurately at a "
-                f"sample_time of {sample_time:g}; the fastest time constant at rest is {1 / max(stiffness, 1e-300):.3g}. "
+                f"sample_time of {sample_time:g}; the fastest rate at rest is {stiffness:.3g} per time unit. "
                 "Shorten sample_time, or replace the fastest states by equations for their steady values."
             )
         method, advance, substeps = chosen

@@ -114,7 +114,7 @@ class OpaqueModel(Model):
             settled = len(steps) == length and bool((np.ptp(late, axis=0) <= 1e-5 * sizes).all())
             ramps = len(steps) == length and (np.ptp(np.diff(late, axis=0), axis=0) * length <= 1e-6 * sizes).all()
             # An actuator that has done nothing yet may have a long dead time.
-            waiting = not steps.any(0)[:, : len(point.actuators)].any(0).all() and length < 16 * _FIRST_LOOK
+            waiting = not steps[:, :, : len(point.actuators)].any((0, 1)).all() and length < 16 * _FIRST_LOOK
             if len(steps) < length or length >= MAX_SETTLING_SAMPLES or ((settled or ramps) and not waiting):
                 break
             length *= 4

@@ -94,7 +94,7 @@ class FunctionModel(StateModel):
         def at(z: Floats) -> Floats:
             return self.values(z[: len(x)], z[len(x) :], p)
 
-        return np.column_stack([at(z + step) - at(z - step) for step in np.diag(steps)]) / (2 * steps)
+        return np.column_stack([(at(z + step) - at(z - step)) / (2 * step.sum()) for step in np.diag(steps)])
 
     def start(self, point: OperatingPoint, p: Floats, sample_time: float) -> SteppedPlant:
         from scipy.integrate import solve_ivp
