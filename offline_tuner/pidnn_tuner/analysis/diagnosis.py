@@ -1,12 +1,13 @@
 """What the plant allows any controller to do. Every tune starts with these checks."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from pidnn_kernel.arrays import Complexes, Floats
 from pidnn_kernel.law.antiwindup import choose_pairing
-from pidnn_kernel.signals import names, spans
+from pidnn_kernel.signals import Signal, names, spans
 from pidnn_kernel.verdict import Check
 from pidnn_tuner.analysis.gains import exact_sensors, gain_matrix, relative_gains, typical_frequency
 from pidnn_tuner.analysis.operating_range import check_reach, check_signs, sign_changes_in_range
@@ -77,7 +78,7 @@ def diagnose(plant: LoadedPlant) -> Diagnosis:
             checks.append(check_signs(plant, cases, pairs))
         zeros = right_half_plane_zeros(linear, rows, len(actuators))
         notes += _interaction_notes(plant, relative, pairs, condition) + _zero_notes(plant, zeros)
-        if linear.stable:
+        if linear.stable and not plant.is_linear:
             notes += sign_changes_in_range(plant, cases[0], pairs)
     return Diagnosis(
         gains=gains * spans(signals.sensors)[:, None] / spans(signals.actuators),
@@ -85,7 +86,7 @@ def diagnose(plant: LoadedPlant) -> Diagnosis:
         frequency=typical_frequency(linear, len(actuators)) if linear.integrators else 0.0,
         relative_gains=relative,
         pairing={name: sensors[s] for name, s in zip(actuators, loops, strict=True)},
-        singular_values=sizes,
+        singular_values=sizes.astype(np.float64),
         condition_number=condition,
         zeros=zeros,
         integrators=linear.integrators,
@@ -138,23 +139,23 @@ def _check_independence(plant: LoadedPlant, cases: tuple[Case, ...], exact: list
 
 
 def _span_notes(plant: LoadedPlant, gains: Floats) -> list[str]:
+    # A wide sensor span makes scaled gains small, and a wide actuator span makes them large.
+    sides: list[tuple[Sequence[Signal], int, int]] = [(plant.signals.sensors, 1, -1), (plant.signals.actuators, 0, 1)]
     notes = []
-    for signals, axis, when_strong in ((plant.signals.sensors, 1, "narrow"), (plant.signals.actuators, 0, "wide")):
+    for signals, axis, widening in sides:
         sizes = np.abs(gains).max(axis)
         if not sizes.all():
             continue
-        # Of two signals that are far apart, the odd one is that whose scaled gain is further from 1.
-        usual = np.median(np.log([*sizes, 1.0] if len(sizes) % 2 == 0 else sizes)) if len(sizes) > 1 else 0.0
-        apart = sizes.max() > _OUT_OF_PROPORTION * sizes.min()
-        for signal, size in zip(signals, sizes, strict=True):
-            ratio = size / np.exp(usual)
-            if (apart and abs(np.log(ratio)) > np.log(_OUT_OF_PROPORTION)) or (axis and not 1e-3 < sizes.max() < 1e3):
-                word = (
-                    when_strong if (ratio if apart else size) > 1 else {"narrow": "wide", "wide": "narrow"}[when_strong]
-                )
+        # Where two camps are far apart, the odd one is that whose scaled gain is further from 1.
+        usual = np.median(sizes if len(sizes) % 2 else [*sizes, 1.0])
+        usual = usual if sizes.max() > _OUT_OF_PROPORTION * sizes.min() else sizes
+        all_odd = axis == 1 and not 1e-3 < sizes.max() < 1e3
+        for signal, size, ratio in zip(signals, sizes, sizes if all_odd else sizes / usual, strict=True):
+            if max(ratio, 1 / ratio) > _OUT_OF_PROPORTION:
                 notes.append(
-                    f"The span of {signal.name} ({signal.span:g}) looks far too {word}: its largest scaled gain is "
-                    f"{size:.3g}. Spans set the scaling, and so the peaks and the cost. Check its min and max."
+                    f"The span of {signal.name} ({signal.span:g}) looks far too "
+                    f"{'wide' if ratio**widening > 1 else 'narrow'}: its largest scaled gain is {size:.3g}. "
+                    "Spans set the scaling, and so the peaks and the cost. Check its min and max."
                 )
     return notes
 

@@ -48,4 +48,4 @@ def relative_gains(gains: Floats) -> Floats:
     # Scaling rows of a wide matrix, or columns of a tall one, changes nothing but the rounding.
     sizes = np.abs(gains).max(int(gains.shape[0] <= gains.shape[1]), keepdims=True)
     gains = gains / np.maximum(sizes, 1e-300)
-    return gains * np.linalg.pinv(gains).T + 0.0
+    return np.asarray(gains * np.linalg.pinv(gains).T + 0.0)

@@ -9,7 +9,7 @@ from pidnn_kernel.signals import names, ranges, spans
 from pidnn_kernel.verdict import Check
 from pidnn_tuner.analysis.gains import exact_sensors, gain_matrix, response_time
 from pidnn_tuner.analysis.plant_set import Case
-from pidnn_tuner.plants.plant import LoadedPlant
+from pidnn_tuner.plants.plant import LoadedPlant, OperatingPoint
 
 _REACHED = 1e-3
 """Of a sensor's span."""
@@ -18,46 +18,64 @@ _MOST_FOR_DETERMINANT = 3
 
 def check_reach(plant: LoadedPlant, case: Case) -> Check:
     """Whether actuators within their limits can hold every exact sensor on its set point."""
-    signals, point, rows = plant.signals, case.point, exact_sensors(plant)
-    wanted = ((signals.setpoints - point.measurements) / spans(signals.sensors))[rows]
-    if np.abs(wanted).max(initial=0) < _REACHED:
-        return Check(name="set points within reach", passed=True)
+    signals, rows = plant.signals, exact_sensors(plant)
+    name, (low, high) = "set points within reach", ranges(signals.actuators)
+
+    def on_target(point: OperatingPoint) -> bool:
+        return bool((np.abs(signals.setpoints - point.measurements) < _REACHED * spans(signals.sensors))[rows].all())
+
+    if on_target(case.point):
+        return Check(name=name, passed=True)
+    found = plant.rest_at(np.where(np.isin(np.arange(len(signals.sensors)), rows), signals.setpoints, np.nan))
+    needed = found.actuators if found and on_target(found) else None
+    if needed is not None and ((low <= needed) & (needed <= high)).all():
+        return Check(name=name, passed=True)
+    if case.linear.stable or plant.is_linear:
+        cause = _nearest_miss(plant, case, rows)
+    elif needed is not None and len(rows) == len(needed):
+        h = np.argmax((needed < low) | (needed > high))
+        cause = f"the set points are out of reach: they need {signals.actuators[h].name} at {needed[h]:.4g}"
+    else:
+        # Such a plant does not come to rest by itself, so only a closed-loop run can tell.
+        return Check(name=name, passed=True, detail="not decided here; the verdict's settling check runs the move")
+    return Check(name=name, passed=not cause, detail=cause and f"{cause}. Move the set points or widen the limits")
+
+
+def _nearest_miss(plant: LoadedPlant, case: Case, rows: list[int]) -> str:
+    """How the steady state nearest to the set points, within the limits, falls short. Empty if it does not."""
     from scipy.optimize import least_squares
 
-    span, (low, high) = spans(signals.actuators), ranges(signals.actuators)
+    signals, point = plant.signals, case.point
+    wanted = ((signals.setpoints - point.measurements) / spans(signals.sensors))[rows]
+    span, (low, _) = spans(signals.actuators), ranges(signals.actuators)
     # An integrator gets anywhere in the end, so it is given very long.
     rate = 1e-6 / response_time(case.linear, len(span)) if case.linear.integrators else 0.0
     gains = gain_matrix(case.linear, len(span), rate)[rows]
+    # Positions run from 1 at min to 2 at max, which keeps the relative step of the differences away from zero.
+    here = 1 + (point.actuators - low) / span
 
-    def miss(move: Floats) -> Floats:
-        rest = _at_rest(plant, case, move) if case.linear.stable else None
-        return (gains @ move if rest is None else rest[rows]) - wanted
+    def miss(position: Floats) -> Floats:
+        rest = None if plant.is_linear else _at_rest(plant, case, position - here)
+        return (gains @ (position - here) if rest is None else rest[rows]) - wanted
 
-    bounds = ((low - point.actuators) / span, (high - point.actuators) / span)
-    start = np.clip(0, bounds[0] + 1e-3, bounds[1] - 1e-3)
     fits = []
-    # Newton's step first. Where that fails the gain may have turned, so the far ends get a try too.
-    for first in (np.linalg.lstsq(gains, wanted)[0], start, *bounds):
-        first = np.clip(first, bounds[0] + 0.02, bounds[1] - 0.02)
-        fits.append(least_squares(lambda x: miss(x - 2), first + 2, bounds=np.add(bounds, 2), diff_step=1e-5))
+    # The gain may turn on the way, so the far ends get a try too.
+    for first in (here + np.linalg.lstsq(gains, wanted)[0], here, here - 1, here + 1):
+        fits.append(least_squares(miss, np.clip(first, 1.02, 1.98), bounds=(1, 2), diff_step=1e-5, max_nfev=40))
         if np.abs(fits[-1].fun).max() < _REACHED:
-            return Check(name="set points within reach", passed=True)
+            return ""
     best = min(fits, key=lambda fit: fit.cost)
     worst = int(np.abs(best.fun).argmax())
-    sensor, move = signals.sensors[rows[worst]], best.x - 2
+    sensor = signals.sensors[rows[worst]]
     stops = [
         f"{actuator.name} at its {end} ({getattr(actuator, end):g})"
-        for (h, actuator), (end, bound) in product(
-            enumerate(signals.actuators), zip(("min", "max"), bounds, strict=True)
-        )
-        if abs(move[h] - bound[h]) < 1e-3
+        for (h, actuator), (bound, end) in product(enumerate(signals.actuators), ((1, "min"), (2, "max")))
+        if abs(best.x[h] - bound) < 1e-3
     ]
-    detail = (
+    return (
         f"the set point of {sensor.name} ({sensor.target:g}) is out of reach. The nearest steady state has it at "
-        f"{sensor.target + best.fun[worst] * sensor.span:.4g}{' with ' * bool(stops)}{' and '.join(stops)}. "
-        "Move the set points or widen the actuators' limits"
+        f"{sensor.target + best.fun[worst] * sensor.span:.4g}{' with ' * bool(stops)}{' and '.join(stops)}"
     )
-    return Check(name="set points within reach", passed=False, detail=detail)
 
 
 def check_signs(plant: LoadedPlant, cases: tuple[Case, ...], pairs: list[tuple[int, int]]) -> Check:

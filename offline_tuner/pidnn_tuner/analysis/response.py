@@ -40,8 +40,8 @@ def largest_gain(matrices: Complexes) -> Floats:
         if min(matrices.shape[-2:]) == 1:
             return np.asarray(np.sqrt(total))
         area = 2 * np.abs(matrices[..., 0, 0] * matrices[..., 1, 1] - matrices[..., 0, 1] * matrices[..., 1, 0])
-        return np.asarray(np.sqrt(total + area) + np.sqrt(np.abs(total - area))) / 2
-    return np.sqrt(np.linalg.eigvalsh(matrices @ matrices.conj().swapaxes(-2, -1))[..., -1])
+        return np.asarray((np.sqrt(total + area) + np.sqrt(np.abs(total - area))) / 2)
+    return np.asarray(np.sqrt(np.linalg.eigvalsh(matrices @ matrices.conj().swapaxes(-2, -1))[..., -1]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +68,7 @@ class Loop:
             closed = np.eye(closed.shape[-1]) - closed
         elif kind == "KS":
             closed = feedback_response(self.law, np.exp(1j * angles)) @ closed
-        return largest_gain(closed)
+        return largest_gain(np.asarray(closed, dtype=np.complex128))
 
     @cached_property
     def grid(self) -> Floats:
@@ -123,7 +123,8 @@ class Loop:
 
         def difference(angles: Floats, forward: Complexes | None = None) -> Complexes:
             forward = self._forward(angles) if forward is None else forward
-            return np.eye(len(held)) + np.where(held, tracking / np.expm1(1j * angles)[:, None, None], forward)
+            paths = np.where(held, tracking / np.expm1(1j * angles)[:, None, None], forward)
+            return np.asarray(np.eye(len(held)) + paths, dtype=np.complex128)
 
         # Integrators that nothing drives, or that act on nothing, are redundant.
         if self.linear.stable:

@@ -88,7 +88,8 @@ def sweep(
         decade = min(int(np.searchsorted(angles, 9.99 * angles[0])), len(angles) - 1)
         settled = np.hypot(steps.real[:decade].sum(), turns[:decade].sum()) < 0.2
         if settled and not coarse.any():
-            stable = abs(_wrapped(logs[0, 0].imag) + turns.sum()) < 1 and abs(_wrapped(logs[0, 0].imag)) < 1
+            # Each unstable pole takes half a turn off the way from z = 1 to z = -1.
+            stable = bool(abs(turns.sum()) < 1 and abs(_wrapped(logs[0, 0].imag)) < 1)
             break
         # Two poles in one interval turn the phase full circle, which only the size at the neighbours shows.
         split = np.flatnonzero(np.convolve(coarse, [1, 1, 1], "same"))
@@ -103,7 +104,7 @@ def sweep(
         angles, keep = np.unique(np.concatenate([angles, added]), return_index=True)
         matrices = np.concatenate([matrices, more])[keep]
         logs = np.concatenate([logs, logarithms(added, more)])[keep]
-    return Sweep(angles, matrices, logs[:, 1].real, bool(stable))
+    return Sweep(angles, matrices, logs[:, 1].real, stable)
 
 
 def rank(matrix: Floats) -> int:

@@ -4,6 +4,7 @@ import base64
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from numbers import Real
 from typing import TypeAlias
 
 import jinja2
@@ -22,6 +23,11 @@ class Table:
     header: Sequence[str]
     rows: Sequence[Sequence[object]]
     caption: str = ""
+
+    @property
+    def column_kinds(self) -> list[str]:
+        numeric = {k for row in self.rows for k, value in enumerate(row) if isinstance(value, Real)}
+        return ["number" if k in numeric else "text" for k in range(len(self.header))]
 
 
 @dataclass(frozen=True)

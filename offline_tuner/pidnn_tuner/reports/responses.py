@@ -35,14 +35,15 @@ class Response:
         signals, point = loop.plant.signals, trial.case.point
         hold = settle(loop, controller, trial).hold
         run = trial_run(loop.plant, trial, 3 * hold, controller.setpoints)
-        trace = loop.run(controller, run, full_trace=True).trace
+        outcome = loop.run(controller, run, full_trace=True)
+        trace, sound = outcome.trace, max(round(outcome.figures[0] * run.samples), 1)
         per_sensor, per_actuator = (trial.change * spans(kind) for kind in (signals.sensors, signals.actuators))
         return cls(
             trial,
-            trace.time,
-            (trace.measurements - point.measurements) / per_sensor,
-            (trace.outputs - point.actuators) / per_actuator,
-            (trace.setpoints - trace.measurements) / per_sensor,
+            trace.time[:sound],
+            (trace.measurements - point.measurements)[:sound] / per_sensor,
+            (trace.outputs - point.actuators)[:sound] / per_actuator,
+            (trace.setpoints - trace.measurements)[:sound] / per_sensor,
             hold,
         )
 

@@ -1,7 +1,7 @@
 """The figures of the tuning report. The first contender is the subject, and is drawn on top."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -14,9 +14,13 @@ from pidnn_tuner.analysis.response import Kind
 from pidnn_tuner.reports.figures import BLUE, GREY, RED, legend, line, log_scale, panels, shorten, styled
 from pidnn_tuner.reports.responses import Contender, linear_steps
 
-MOST_ROWS = 5
+_MOST_ROWS = 5
 """Above this many signals or trials, each trial gets one panel with all the signals in it."""
 _COLUMNS = 4
+
+
+def _style(contender: Contender, order: int) -> dict[str, Any]:
+    return {"color": contender.colour, "label": contender.name, "zorder": 3 - order / 2, "linewidth": 1.3 - 0.3 * order}
 
 
 def _window(contenders: Sequence[Contender], kind: str) -> float:
@@ -25,7 +29,7 @@ def _window(contenders: Sequence[Contender], kind: str) -> float:
     return min(max(holds), 2.5 * holds[0])
 
 
-def _wrapped_panels(count: int, unit: str) -> tuple[Figure, list]:  # type: ignore[type-arg]
+def _wrapped_panels(count: int, unit: str) -> tuple[Figure, list[Any]]:
     columns = min(count, _COLUMNS)
     figure, axes = panels(-(-count // columns), columns, height=2.4 if count <= columns else 1.7, share_y=True)
     for unused in axes.flat[count:]:
@@ -42,9 +46,11 @@ def response_grid(contenders: Sequence[Contender], kind: str, shown: Literal["se
     signals, trials = contenders[0].controller.signals, [r.trial for r in contenders[0].of_kind(kind)]
     rows, window = names(getattr(signals, shown)), _window(contenders, kind)
     sources = names(signals.sensors if kind == "step" else signals.actuators + signals.disturbances)
-    if max(len(rows), len(trials)) > MOST_ROWS:
+    if max(len(rows), len(trials)) > _MOST_ROWS:
         figure, flat = _wrapped_panels(len(trials), signals.time_unit)
         axes = np.array([flat] * len(rows), dtype=object)
+        for ax in flat[::_COLUMNS]:
+            ax.set_ylabel(f"all {shown}")
     else:
         figure, axes = panels(len(rows), len(trials), height=1.7 if len(rows) > 1 else 2.4, share_y=True)
         for ax, name in zip(axes[:, 0], rows, strict=True):
@@ -55,8 +61,7 @@ def response_grid(contenders: Sequence[Contender], kind: str, shown: Literal["se
         for column, response in zip(axes.T, contender.of_kind(kind), strict=True):
             seen = response.time <= window
             for ax, values in zip(column, getattr(response, shown)[seen].T, strict=True):
-                style = {"color": contender.colour, "label": contender.name, "zorder": 3 - order / 2}
-                line(ax, response.time[seen], values, most=400, linewidth=1.3 - 0.3 * order, **style)
+                line(ax, response.time[seen], values, most=400, **_style(contender, order))
     for column, trial in zip(axes.T, trials, strict=True):
         column[0].set_title(f"{kind} on {shorten(sources[trial.index], 18)}")
         column[0].set_xlim(-0.02 * window, window)
@@ -81,12 +86,12 @@ def sensitivity_curves(contenders: Sequence[Contender], cases: Sequence[Case], g
     lowest = min(first.angles[rising].min(initial=np.pi), 0.01) / 2
     for ax, (kind, title, limit) in zip(axes[0], curves, strict=True):
         highest = limit
-        for contender in reversed(contenders):
+        for order, contender in enumerate(contenders):
             for loop in (loop for loop, case in zip(contender.loops, cases, strict=True) if case.nominal):
                 seen = loop.closed.angles >= lowest
                 angles = loop.closed.angles[seen]
                 gains = loop.gain(kind, angles, loop.closed.matrices[seen])
-                line(ax, angles / law.sample_time, gains, most=20_000, color=contender.colour, label=contender.name)
+                line(ax, angles / law.sample_time, gains, most=20_000, **_style(contender, order))
                 highest = max(highest, gains.max())
         ax.axhline(limit, color=RED, linestyle=":", label="goal")
         log_scale(ax, "x")
@@ -101,12 +106,12 @@ def spread(contenders: Sequence[Contender]) -> Figure:
     signals, window = contenders[0].controller.signals, _window(contenders, "step")
     stepped = [response.trial.index for response in contenders[0].of_kind("step")]
     figure, axes = _wrapped_panels(len(stepped), signals.time_unit)
-    for contender in reversed(contenders):
+    for order, contender in enumerate(contenders):
         runs = [linear_steps(loop, window) for loop in contender.loops if loop.closed.stable]
         for ax, s in zip(axes, stepped if runs else (), strict=False):
             time, steps = runs[0][0], np.array([steps[:, s] for _, steps in runs])
-            style = {"color": contender.colour, "label": contender.name}
-            ax.fill_between(time, steps.min(0), steps.max(0), alpha=0.3, linewidth=0, **style)
+            style = _style(contender, order)
+            ax.fill_between(time, steps.min(0), steps.max(0), alpha=0.3, **style | {"linewidth": 0})
             if contender.loops[0].closed.stable:
                 ax.plot(time, steps[0], **style)
     for ax, s in zip(axes, stepped, strict=True):

@@ -97,11 +97,12 @@ def _sections(analysis: Analysis, controller: Controller, history: History | Non
         yield Section("Load responses", [text, plots.response_grid(contenders, "load", "sensors")])
     for name, run in scenario_runs(plant, controller.setpoints).items():
         yield Section(f"Scenario {name}", [plot_trace(loop.run(controller, run, full_trace=True).trace)])
-    text = "Largest singular values in scaled units, on the nominal plant at each operating point."
-    yield Section("Sensitivity", [text, plots.sensitivity_curves(contenders, cases, frequency_goals(plant))])
+    if contenders[0].loops[0].closed.stable:
+        text = "Largest singular values in scaled units, on the nominal plant at each operating point."
+        yield Section("Sensitivity", [text, plots.sensitivity_curves(contenders, cases, frequency_goals(plant))])
     yield Section("Model error", list(_model_error(contenders, cases)))
     if history:
-        text = "The cost can rise while the search is still giving it up to meet the goals."
+        text = "Meeting the goals comes first, so the cost can rise on the way."
         yield Section("Convergence", [text, plots.convergence(history)])
     text = f"From each sensor's error to each actuator, in engineering units, with time in {plant.signals.time_unit}."
     yield Section("Gains", [text, *_gain_tables(controller)])
@@ -115,6 +116,8 @@ def _baseline(plant: LoadedPlant) -> tuple[Controller | None, str]:
         result = tune(plant.replace(structure=structure))
     except (CheckError, InputError) as error:
         return None, f"There is no decentralised PI to compare with: {error}"
+    if not Loop(plant.linearise(), result.controller.law).closed.stable:
+        return None, "There is no decentralised PI to compare with: the search found no stable one."
     remark = "The decentralised PI has one loop for each actuator, tuned for the same cost under the same goals."
     if missed := ", ".join(check.name for check in result.verdict.failures):
         remark += f" The best one found fails these checks: {missed}."
@@ -159,8 +162,8 @@ def _peak(loop: Loop, kind: Kind) -> float | str:
 
 
 def _model_error(contenders: Sequence[Contender], cases: Sequence[Case]) -> Iterator[Block]:
-    if contenders[0].of_kind("step"):
-        yield "Each sensor's response to its own set point. The band holds every linear plant of the set that is stable."
+    if contenders[0].of_kind("step") and contenders[0].loops[0].closed.stable:
+        yield "Each sensor's response to its own set point. The band covers the stable loops of the linear set."
         yield plots.spread(contenders)
     rows = [(case.name, *(_peak(c.loops[k], "S") for c in contenders)) for k, case in enumerate(cases)]
     yield Table(("plant", *(contender.name for contender in contenders)), rows, "Peak sensitivity")
