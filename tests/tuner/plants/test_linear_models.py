@@ -131,3 +131,26 @@ def test_an_unstable_state_that_no_sensor_sees_is_refused(plant_from):
 )
 def test_the_sample_time_follows_the_dynamics(plant_from, element, expected):
     assert plant_from(f"[model.transfer]\ny.u = {{ gain = 1, {element} }}", top="").sample_time == expected
+
+
+@pytest.mark.parametrize(
+    ("model", "steps"),
+    [
+        ("[model.transfer]\ny.u = { gain = 2, delay = 0.25 }", [0, 0, 2, 2]),
+        ("[model.transfer]\ny.u = { gain = 2 }", [2, 2, 2, 2]),
+        ("[model.transfer]\ny.u = { gain = 0, lags = [1], integrating = true }", [0, 0, 0, 0]),
+        ("[model.transfer]\ny.u = { num = [0], den = [1] }", [0, 0, 0, 0]),
+        ("[model.transfer]\ny.u = { gain = 2, lags = [-1], leads = [-1] }", [2, 2, 2, 2]),
+        ("[model.transfer]\ny.u = { gain = 2, lags = [1e-9] }", [2, 2, 2, 2]),
+        ("[model.state_space]\na = []\nb = []\nc = [[]]\nd = [[2]]\ndelays = [0.2]", [0, 2, 2, 2]),
+        ('[model.derivatives]\n[model.outputs]\ny = "2*delay(u, 0.25)"', [0, 0, 2, 2]),
+        ('[model.derivatives]\n[model.outputs]\ny = "2*delay(u, 0.2)"', [0, 2, 2, 2]),
+    ],
+)
+def test_a_model_without_dynamics_is_a_plant_too(plant_from, model, steps):
+    plant = plant_from(model)
+    linear = plant.linearise(gains=0.5)
+    assert run(plant, np.ones((4, 1)))[:, 0] == pytest.approx(steps)
+    assert 2 * run_state_space(linear, np.ones((4, 1)))[:, 0] == pytest.approx(steps)
+    assert 2 * linear.response(np.array([1 + 1e-9]))[0, 0] == pytest.approx(plant.steady_state([1]), abs=1e-6)
+    assert (linear.stable, len(linear.lags)) == (True, 0)
