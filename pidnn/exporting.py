@@ -49,7 +49,7 @@ class Export:
     state_bytes: int
     constant_bytes: int
     flash_bytes: int | None
-    """For `c` and `firmware`, the controller's code and constants on a Cortex-M4F, if arm-none-eabi-gcc is installed."""
+    """For `c` and `firmware`, the controller's size on a Cortex-M4F, if arm-none-eabi-gcc is installed."""
 
     def __str__(self) -> str:
         flash = f"; {self.flash_bytes:,} bytes of flash in all on a Cortex-M4F" if self.flash_bytes else ""

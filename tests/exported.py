@@ -50,7 +50,7 @@ def full_controller(sensors=2, actuators=2, precision="float32", names=None, dis
         actuators=tuple(
             Actuator(name=next(names), min=-20, max=50, nominal=7.3, unit="%", **limits)
             for h in range(actuators)
-            for limits in [{"safe": "hold"} if h == 1 else {"safe": -1.5 * h, "max_rate": 41.0}]
+            for limits in [{"safe": "hold"} if h == 1 else {"safe": 0.0 - 0.25 * h, "max_rate": 41.0}]
         ),
         disturbances=tuple(
             Disturbance(name=next(names), min=-1, max=2, nominal=0.1, measured=True) for _ in range(disturbances)

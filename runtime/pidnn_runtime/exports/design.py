@@ -53,7 +53,11 @@ class Design:
     @cached_property
     def ports(self) -> dict[str, list[Port]]:
         signals = self.law.signals
-        groups = {"sensors": signals.sensors, "actuators": signals.actuators, "disturbances": signals.measured}
+        groups: dict[str, tuple[Signal, ...]] = {
+            "sensors": signals.sensors,
+            "actuators": signals.actuators,
+            "disturbances": signals.measured,
+        }
         stems = iter(text.stems(name for group in groups.values() for name in names(group)))
         return {kind: [Port(s, k, next(stems)) for k, s in enumerate(group)] for kind, group in groups.items()}
 
@@ -109,7 +113,8 @@ def _lost_in_float32(law: Law) -> str:
     signals, constants = law.signals, law.constants()
     epsilon = float(np.finfo(np.float32).eps) / 2
     steps = {s.name: epsilon * max(abs(s.min), abs(s.max)) for s in signals.all}
-    for signal in (*signals.sensors, *signals.actuators, *signals.measured):
+    used: tuple[Signal, ...] = (*signals.sensors, *signals.actuators, *signals.measured)
+    for signal in used:
         if steps[signal.name] > _COARSEST * signal.span:
             return f"the range of {signal.name}, which is narrow and far from 0"
     for actuator in signals.actuators:

@@ -269,7 +269,7 @@ static inline void pidnn_start(const pidnn_params *c, pidnn_real *state, const p
         const pidnn_real u = pidnn_finite(present[h]) ? present[h] : m.u[h];
         m.u[h] = pidnn_clamp(u, c->actuator[h].min, c->actuator[h].max);
     }
-    if (*m.phase != PIDNN_STOP)
+    if (*m.phase != (pidnn_real)PIDNN_STOP)
         *m.phase = PIDNN_PRIME;
 }
 
@@ -283,7 +283,7 @@ static inline void pidnn_trip(const pidnn_params *c, pidnn_real *state)
 static inline int pidnn_resume(const pidnn_params *c, pidnn_real *state)
 {
     const pidnn_memory m = pidnn_open(c, state);
-    if (*m.phase != PIDNN_STOP)
+    if (*m.phase != (pidnn_real)PIDNN_STOP)
         return 0;
     *m.phase = PIDNN_PRIME;
     *m.bad_run = 0;
