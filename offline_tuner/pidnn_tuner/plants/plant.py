@@ -215,11 +215,16 @@ class LoadedPlant:
         """Whether the model is a transfer matrix or a state-space model."""
         return self._model.deviations
 
+    @property
+    def discrete(self) -> bool:
+        """Whether the model holds only at its own sample time."""
+        return self._model.discrete
+
     def resampled(self, sample_time: float) -> Self:
         """The same plant at another sample time."""
         if math.isclose(sample_time, self.sample_time, rel_tol=1e-12):
             return self
-        if self._model.discrete:
+        if self.discrete:
             raise InputError(
                 f"{self.source}: the model is discrete and holds only at its sample_time of {self.sample_time:g}, "
                 f"not at {sample_time:g}"

@@ -87,11 +87,14 @@ def _goal_check(loop: ClosedLoop, goal: TimeGoal, runs: dict[str, Floats]) -> Ch
         name: goal.sign * figures[column] if figures[0] == 1 and np.isfinite(figures[column]) else np.inf
         for name, figures in runs.items()
     }
-    worst = max(values, key=values.__getitem__)
+    limits = {name: goal.limit_in(loop, name.removeprefix("scenario ")) for name in runs}
+    worst = max(values, key=lambda name: values[name] - goal.sign * limits[name])
     # A goal of no overshoot must not fail on rounding.
-    limit = max(goal.limit, 1e-4) if goal.on_steps and not goal.limit else goal.sign * goal.limit
+    limit = 1e-4 if goal.on_steps and not goal.limit else goal.sign * limits[worst]
     detail = f"in {worst}" if goal.sign > 0 else f"a lower limit; in {worst}"
-    return _check(goal.name, goal.sign * values[worst], goal.limit, values[worst] <= limit, detail)
+    if goal.baseline:
+        detail += f"; the limit is {goal.limit:g} times that of {goal.baseline}"
+    return _check(goal.name, goal.sign * values[worst], limits[worst], values[worst] <= limit, detail)
 
 
 def _check(name: str, value: float, limit: float, passed: bool, detail: str) -> Check:

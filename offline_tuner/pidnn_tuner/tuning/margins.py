@@ -28,7 +28,7 @@ class Margins:
         self.plant, self.cases = plant, cases
         actuators = len(plant.signals.actuators)
         self.sets = [members for members in limited_sets(actuators) if len(members) < actuators]
-        goals = frequency_goals(plant)
+        self.goals = goals = frequency_goals(plant)
         loops: list[tuple[int, int]] = []
         columns: list[tuple[int, int, float]] = []
         for index, case in enumerate(cases):
@@ -99,10 +99,17 @@ class Margins:
 
     def response_times(self, rows: Floats) -> Floats:
         """How long each loop takes to follow a set point: the peak of S over frequency, on the nominal plants."""
-        _, table = self.table(rows)
-        nominal = (self._kind == 0) & (self.loops[self._loop, 1] == ALL_PEAKS)
-        sensitivity = np.exp(table[..., nominal] * self._scale[nominal] + self._limit[nominal])
-        return np.asarray((sensitivity / self.angles[:, None]).max((1, 2)) * self.plant.sample_time)
+        return np.asarray((self._nominal_peaks(rows, 0) / self.angles).max(1) * self.plant.sample_time)
+
+    def bandwidth(self, row: Floats) -> float:
+        """The highest angle at which a candidate's T is above a half."""
+        return float(self.angles[self._nominal_peaks(row[None], 1)[0] > 0.5].max(initial=self.angles[0]))
+
+    def _nominal_peaks(self, rows: Floats, kind: int) -> Floats:
+        columns = (self._kind == kind) & (self.loops[self._loop, 1] == ALL_PEAKS)
+        return np.asarray(
+            np.exp(self.table(rows)[1][..., columns] * self._scale[columns] + self._limit[columns]).max(2)
+        )
 
     def learn(self, row: Floats, peaks: Sequence[Peak]) -> None:
         """Take in the verdict's exact peaks of one candidate: add frequencies that the grid missed, and allow for
@@ -120,7 +127,10 @@ class Margins:
         seen = self.table(row[None])[1][0].max(0) * self._scale + self._limit
         for column, peak in near.items():
             if peak.stable and self._kind[column] != _DETERMINANT:
-                self._limit[column] -= np.clip(np.log(peak.value) - seen[column], 0, 0.01)
+                # A peak that was over its limit may move between the new frequencies too, so leave it more room.
+                excess = max(np.log(peak.value) - self._limit[column], 0)
+                unseen = max(np.log(peak.value) - seen[column], 0)
+                self._limit[column] -= min(unseen + min(excess, 1e-3 * self._scale[column]), 0.01)
 
     def _key(self, column: int) -> tuple[int, str | tuple[int, ...]]:
         case, limited = self.loops[self._loop[column]].tolist()

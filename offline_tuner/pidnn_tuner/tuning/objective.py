@@ -9,6 +9,7 @@ import numpy as np
 from pidnn_kernel.arrays import Floats, Ints
 from pidnn_kernel.controller import Controller
 from pidnn_kernel.law.antiwindup import limited_sets, tracking_margins
+from pidnn_kernel.law.weights import D, I, P, filter_pole
 from pidnn_tuner.engine.closed_loop import ClosedLoop, Prepared
 from pidnn_tuner.engine.runs import Run
 from pidnn_tuner.plants.plant import LoadedPlant
@@ -26,7 +27,8 @@ from pidnn_tuner.tuning.space import Space
 from pidnn_tuner.tuning.trials import Trial
 
 TRACKING_MARGIN = 0.02
-_LOAD_WEIGHT = 1.0
+_LONGEST_HORIZON = 400_000  # samples
+_LOAD_WEIGHT = 0.5
 _STEP_GOAL_WEIGHT = 0.2
 """Where goals conflict, those on the step response give way before those on robustness."""
 
@@ -46,6 +48,7 @@ class Training:
 def make_training(loop: ClosedLoop, trials: Sequence[Trial], horizon: float, speed: float) -> Training:
     """The user's scenarios, or else the trials. A trial's error counts as a share of its own size."""
     plant, setpoints = loop.plant, loop.plant.signals.setpoints
+    horizon = float(np.clip(horizon, 40 * plant.sample_time, _LONGEST_HORIZON * plant.sample_time))
     goals, scenarios = time_goals(plant), scenario_runs(plant, setpoints)
     if scenarios:
         trials = [trial for trial in trials if trial.kind == "step" and any(goal.on_steps for goal in goals)]
@@ -99,6 +102,14 @@ class Objective:
     def plant(self) -> LoadedPlant:
         return self.loop.plant
 
+    @property
+    def work(self) -> float:
+        """Roughly the operations in one candidate's runs."""
+        return self.loop.work(self.training.runs)
+
+    def train_on(self, training: Training) -> None:
+        self.training, self._prepared = training, None
+
     def refine(self, substeps: int) -> None:
         """Integrate the plant in this many steps a sample from now on."""
         self.loop.substeps, self._prepared = substeps, None
@@ -110,22 +121,31 @@ class Objective:
         result = np.column_stack([unstable + (unstable > 0), np.full(len(rows), np.inf), worst])
         stable = np.flatnonzero(unstable == 0)
         if len(stable):
-            timed, tracking = self.timed(vectors[stable], rows[stable]), self.tracking(vectors[stable], self.sets)
+            timed, static = self.timed(vectors[stable]), self.static(vectors[stable], self.sets)
             result[stable, :2] = timed[:, :2]
-            result[stable, 2] = np.column_stack([worst[stable], timed[:, 2:], tracking]).max(1)
+            result[stable, 2] = np.column_stack([worst[stable], timed[:, 2:], static]).max(1)
         return result
 
-    def timed(self, vectors: Floats, rows: Floats | None = None) -> Floats:
+    def timed(self, vectors: Floats) -> Floats:
         """[candidate][faults, cost, constraints...] of the runs. Diverging sooner is a larger fault, up to 1."""
         if self.plant.graph is None:
             return self._reduce(np.array([self._figures(Controller(self.space.law(x))) for x in vectors]))
         self._prepared = self._prepared or self.loop.prepare(self.training.runs)
-        return self._reduce(self.loop.score(self.space.rows(vectors) if rows is None else rows, self._prepared))
+        return self._reduce(self.loop.score(self.space.rows(vectors, self.plant.sample_time), self._prepared))
 
-    def tracking(self, vectors: Floats, sets: Sequence[tuple[int, ...]]) -> Floats:
-        if not sets or not self.space.pairing.paired.any():
-            return np.full((len(vectors), len(sets)), -1.0)
-        return TRACKING_MARGIN - np.maximum(tracking_margins(self.space.laws(vectors)[0].weights.tracking, sets), -10)
+    def static(self, vectors: Floats, sets: Sequence[tuple[int, ...]]) -> Floats:
+        """Constraints on the weights alone: the kick of each set point, then the anti-windup for each of `sets`.
+
+        A step on a set point passes no filter. Its kick is held to the noise gain, like one on a sensor.
+        """
+        weights = self.space.laws(vectors)[0].weights
+        gains = weights.setpoint_gains()
+        passed = 1 - filter_pole(weights.derivative_filter, self.space.sample_time)[:, None]
+        kicks = np.linalg.norm(gains[:, P] + gains[:, I] + gains[:, D] * passed, axis=1) / self.margins.goals.noise_gain
+        windup = np.full((len(vectors), len(sets)), -1.0)
+        if sets and self.space.pairing.paired.any():
+            windup = TRACKING_MARGIN - np.maximum(tracking_margins(weights.tracking, sets), -10)
+        return np.column_stack([np.log(np.maximum(kicks, 1e-3)), windup])
 
     def deployed_cost(self, controller: Controller) -> float:
         """The cost as the deployed kernel has it."""

@@ -37,60 +37,61 @@ class Problem(Protocol):
     def constraints(self, vectors: Floats, keys: Ints, /) -> Floats: ...
 
 
-def polish(
-    problem: Problem,
-    x: Floats,
-    low: Floats,
-    high: Floats,
-    iterations: int,
-    on_step: Callable[[], None],
-    tolerance: float = 3e-4,
-) -> Floats:
-    """Descend from `x`, which has no fault, until `_PATIENCE` steps together gain less than `tolerance`."""
-    identity = np.eye(len(x))
-    bounds = np.vstack([identity[np.isfinite(high)], -identity[np.isfinite(low)]])
-    edges = np.concatenate([high[np.isfinite(high)], -low[np.isfinite(low)]])
-    hessian, penalty, stiffness = identity, 1.0, 1.0
-    keys, multipliers, move, slope = np.zeros(0, dtype=np.int64), np.zeros(0), None, np.zeros(len(x))
-    path = [problem.summary(x[None])[0]]
+class Polish:
+    """A descent from `x`, which has no fault. It keeps what it has learnt of the curvature between runs."""
 
-    def merit(summary: Floats) -> Floats:
-        merits = summary[..., 1] + penalty * np.maximum(summary[..., 2] + SLACK, 0)
-        return np.where(summary[..., 0] == 0, merits, np.inf)
+    def __init__(self, problem: Problem, x: Floats, low: Floats, high: Floats) -> None:
+        self.problem, self.x, self._low, self._high = problem, x, low, high
+        self._hessian = identity = np.eye(len(x))
+        self._bounds = np.vstack([identity[np.isfinite(high)], -identity[np.isfinite(low)]])
+        self._edges = np.concatenate([high[np.isfinite(high)], -low[np.isfinite(low)]])
+        self._penalty = 1.0
 
-    for _ in range(iterations):
-        here = problem.slopes(x, keys)
-        if move is not None:
-            change = here.gradient + multipliers @ here.jacobian[np.searchsorted(here.keys, keys)] - slope
-            hessian = _update(hessian, move, change)
-        solve = _quadratic_program(hessian, here, bounds, bounds @ x - edges)
+    def run(self, iterations: int, tolerance: float, on_step: Callable[[], bool]) -> None:
+        """Until `_PATIENCE` steps together gain less than `tolerance`, or `on_step` returns True."""
+        problem = self.problem
+        keys, multipliers, move, slope = np.zeros(0, dtype=np.int64), np.zeros(0), None, np.zeros(len(self.x))
+        path, stiffness = [problem.summary(self.x[None])[0]], 1.0
+        for _ in range(iterations):
+            here = problem.slopes(self.x, keys)
+            if move is not None:
+                change = here.gradient + multipliers @ here.jacobian[np.searchsorted(here.keys, keys)] - slope
+                self._hessian = _update(self._hessian, move, change)
+            trials, weights = self._trials(here)
+            keys, multipliers = here.keys[weights > 0], weights[weights > 0]
+            slope = here.gradient + weights @ here.jacobian
+            self._penalty = max(1.5 * weights.sum(), 0.7 * self._penalty, 0.1)
+
+            summaries = problem.summary(trials)
+            best = int(self._merit(summaries).argmin())
+            if self._merit(summaries[best]) < self._merit(path[-1]):
+                move, self.x, stiffness = trials[best] - self.x, trials[best], max(stiffness / 2, 1)
+                path.append(summaries[best])
+            else:
+                # The curvature learnt across a kink is wrong. Start again, with shorter steps.
+                move, stiffness = None, stiffness * 30
+                self._hessian = stiffness * np.eye(len(self.x))
+                path.append(path[-1])
+            gain = self._merit(path[-_PATIENCE - 1]) - self._merit(path[-1]) if len(path) > _PATIENCE else np.inf
+            if on_step() or stiffness > 1e6 or gain < tolerance * (1 + self._penalty * max(path[-1][2], 0)):
+                break
+        if stiffness > 1e3:
+            self._hessian = np.eye(len(self.x))
+
+    def _trials(self, here: Slopes) -> tuple[Floats, Floats]:
+        """Points along the path to the quadratic model's optimum, and the constraints' multipliers there."""
+        solve = _quadratic_program(self._hessian, here, self._bounds, self._bounds @ self.x - self._edges)
         step, weights = solve(here.values)
         # Solving again with the constraints' values after the step bends the path along their curvature.
-        curved = problem.constraints(np.clip(x + step, low, high)[None], here.keys)[0] - here.jacobian @ step
-        bend = solve(np.clip(curved, here.values - 1, here.values + 1))[0] - step
+        after = self.problem.constraints(np.clip(self.x + step, self._low, self._high)[None], here.keys)[0]
+        bend = solve(np.clip(after - here.jacobian @ step, here.values - 1, here.values + 1))[0] - step
         bend *= min(1, np.linalg.norm(step) / max(np.linalg.norm(bend), 1e-300))
-        keys, multipliers = here.keys[weights > 0], weights[weights > 0]
-        slope = here.gradient + weights @ here.jacobian
-        penalty = max(1.5 * weights.sum(), 0.7 * penalty, 0.1)
+        lengths = _STEPS[:, None] * min(1, 0.5 / max(np.abs(step).max(), 1e-300))
+        return np.clip(self.x + lengths * step + lengths**2 * bend, self._low, self._high), weights
 
-        shrink = min(1, 0.5 / max(np.abs(step).max(), 1e-300))
-        lengths = _STEPS[:, None] * shrink
-        trials = np.clip(x + lengths * step + lengths**2 * bend, low, high)
-        summaries = problem.summary(trials)
-        best = int(merit(summaries).argmin())
-        if merit(summaries[best]) < merit(path[-1]):
-            move, x, stiffness = trials[best] - x, trials[best], max(stiffness / 2, 1)
-            path.append(summaries[best])
-        else:
-            # The curvature learnt across a kink is wrong. Start again, with shorter steps.
-            move, stiffness = None, stiffness * 30
-            hessian = identity * stiffness
-            path.append(path[-1])
-        on_step()
-        gain = merit(path[-_PATIENCE - 1]) - merit(path[-1]) if len(path) > _PATIENCE else np.inf
-        if stiffness > 1e6 or gain < tolerance * (1 + penalty * max(path[-1][2], 0)):
-            break
-    return x
+    def _merit(self, summary: Floats) -> Floats:
+        merits = summary[..., 1] + self._penalty * np.maximum(summary[..., 2] + SLACK, 0)
+        return np.where(summary[..., 0] == 0, merits, np.inf)
 
 
 def _quadratic_program(

@@ -14,7 +14,7 @@ _MOST_CELLS = 250
 
 
 class TuningProblem:
-    """Constraints are numbered: those of the runs, the anti-windup's sets, then the cells of the margins."""
+    """Constraints are numbered: those of the runs, the kicks, the anti-windup's sets, then the cells of the margins."""
 
     def __init__(self, objective: Objective, pool: Pool | None) -> None:
         self.objective, self._pool = objective, pool
@@ -23,7 +23,8 @@ class TuningProblem:
         # A user's figure may move in jumps, as a time above a limit does. Only wide differences see its trend.
         self._rough = bool(plant.goals.limits)
         self._unit = 0.0
-        self._first_set = len(objective.training.run)
+        self._first_kick = len(objective.training.run)
+        self._first_set = self._first_kick + len(plant.signals.sensors)
         self._first_cell = self._first_set + len(objective.sets)
         self.evaluations = 0
         self.history: list[tuple[int, float]] = []
@@ -71,7 +72,7 @@ class TuningProblem:
 
     def slopes(self, vector: Floats, keys: Ints) -> Slopes:
         objective, space = self.objective, self.objective.space
-        tracking = objective.tracking(vector[None], objective.sets)[0]
+        tracking = objective.static(vector[None], objective.sets)[0, self._first_set - self._first_kick :]
         table = objective.margins.table(space.rows(vector[None]))[1][0]
         sets = np.argsort(-tracking)[: min(12, (tracking > -0.25).sum())]
         chosen = (np.arange(self._first_set), self._first_set + sets, self._first_cell + _telling_cells(table), keys)
@@ -93,7 +94,7 @@ class TuningProblem:
         return Slopes(jacobian[0], keys, values[0, 1:], jacobian[1:])
 
     def constraints(self, vectors: Floats, keys: Ints) -> Floats:
-        if not self._first_set:
+        if not self._first_kick:
             return self._untimed(vectors, keys)
         self.evaluations += len(vectors)
         return np.column_stack([self._timed(vectors)[:, 2:], self._untimed(vectors, keys)])
@@ -104,7 +105,7 @@ class TuningProblem:
         cells = objective.margins.cells(
             objective.space.rows(vectors), keys[keys >= self._first_cell] - self._first_cell
         )
-        return np.column_stack([objective.tracking(vectors, sets), cells])
+        return np.column_stack([objective.static(vectors, sets), cells])
 
     def _scaled(self, costs: Floats, vectors: Floats) -> Floats:
         """So that 0.01 is about 1 % of the cost."""

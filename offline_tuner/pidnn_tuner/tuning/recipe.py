@@ -4,10 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from pidnn_kernel.arrays import Bools, Floats
+from pidnn_kernel.arrays import Floats
 from pidnn_kernel.controller import Controller
-from pidnn_kernel.law.antiwindup import Pairing, choose_pairing
-from pidnn_tuner.analysis.gains import response_time, typical_frequency
+from pidnn_tuner.analysis.gains import response_time
 from pidnn_tuner.analysis.plant_set import plant_set
 from pidnn_tuner.engine.closed_loop import ClosedLoop
 from pidnn_tuner.optimizers.checkpoint import Checkpoint
@@ -15,12 +14,11 @@ from pidnn_tuner.optimizers.driver import Progress, search
 from pidnn_tuner.tuning.judge import Judgement, judge_on
 from pidnn_tuner.tuning.margins import Margins
 from pidnn_tuner.tuning.objective import Objective, make_training
-from pidnn_tuner.tuning.polish import polish
+from pidnn_tuner.tuning.polish import Polish
 from pidnn_tuner.tuning.problem import TuningProblem
 from pidnn_tuner.tuning.result import Settings, TuneProgress, TuneResult
-from pidnn_tuner.tuning.space import make_space
-from pidnn_tuner.tuning.starts import DERIVATIVE_FILTER, fit_starts
-from pidnn_tuner.tuning.structure import free_gains, user_pairing
+from pidnn_tuner.tuning.scores import goal_loop, settle, time_goals
+from pidnn_tuner.tuning.starts import choose_start
 from pidnn_tuner.tuning.trials import make_trials
 
 POPULATION = 32
@@ -28,8 +26,8 @@ _GENERATIONS = 20
 _ITERATIONS = 150
 _BUDGET = 4e12
 """Operations for a whole tune. It is counted, not timed, so that a seed gives one controller on any machine."""
+_CHEAP_STEP = 6e8
 _ROUNDS = 4
-_LONGEST_HORIZON = 400_000  # samples
 
 
 class Recipe:
@@ -38,57 +36,49 @@ class Recipe:
         self.cases = plant_set(self.plant)
         self.trials = make_trials(self.plant, self.cases)
         self.margins = Margins(self.plant, self.cases)
-        objective, self.starts = self._objective(free_gains(self.plant, self.cases[0].linear))
-        self.objective, self.space = objective, objective.space
-        self.problem = TuningProblem(objective, settings.pool)
-        self.done = 0.0
+        start = choose_start(self.margins)
+        self.space, self.starts, self.speed = start.space, start.vectors[:POPULATION], start.speed
+        linear, follow = self.cases[0].linear, self.plant.sample_time / self.speed
+        lag = min(response_time(linear, len(self.plant.signals.actuators)), 20 * follow)
+        self.horizon = 15 * follow + 3 * linear.delays.max() + 3 * lag
+        self.objective = Objective(
+            loop, self.margins, self.space, make_training(loop, self.trials, self.horizon, self.speed)
+        )
+        self.problem = TuningProblem(self.objective, settings.pool)
+        self.done, self.spent = 0.0, 0.0
+        if (stride := self._stride()) > 1:
+            self.objective.loop = goal_loop(self.plant.resampled(stride * self.plant.sample_time))
+            self._set_horizon(self.horizon)
 
     def run(self) -> TuneResult:
         interrupted = False
         try:
-            self._swarm(self._rank_starts())
-            judgement = self._finish()
+            starts = self._rank_starts()
+            judgement = self._finish(self._swarm(starts), starts[0])
         except KeyboardInterrupt:
             if not len(self.problem.best):
                 raise
             judgement, interrupted = self._judge(), True
         controller, problem = judgement.controller, self.problem
-        cost = self.objective.deployed_cost(controller)
+        training = make_training(self.loop, self.trials, self.horizon, self.speed)
+        cost = Objective(self.loop, self.margins, self.space, training).deployed_cost(controller)
         return TuneResult(
             self.plant, controller, judgement.verdict, cost, problem.evaluations, problem.history, interrupted
         )
 
-    def _objective(self, free: Bools) -> tuple[Objective, Floats]:
-        """Set the scales of the search by the fastest start that meets the frequency goals."""
-        plant, linear, margins = self.plant, self.cases[0].linear, self.margins
-        actuators = free.shape[-1]
-        outputs, speeds = fit_starts(margins, free)
-        lags = DERIVATIVE_FILTER / speeds
-        diagonal = Pairing(np.zeros(actuators, dtype=np.int64), np.zeros(actuators, dtype=bool))
-        speed = typical_frequency(linear, actuators) * plant.sample_time
-        space = make_space(plant, linear, free, np.zeros(free.shape), speed, diagonal)
-        rows = space.rows(space.vectors(outputs, lags))
-        unstable, worst = margins.worst(rows)
-        order = np.lexsort((np.maximum(worst, 0), unstable))
-        good = order[: max(1, ((unstable == 0) & (worst <= 0)).sum())]
-        times = np.concatenate(
-            [margins.response_times(part) for part in np.array_split(rows[good], len(good) // 8 + 1)]
-        )
-        chosen = good[times.argmin()]
-        if not unstable[chosen]:
-            speed = max(plant.sample_time / times.min(), speeds[chosen] / 3)
+    def _stride(self) -> int:
+        """How many samples the search may simulate as one, where the loop is far slower than its sampling.
 
-        pairing = choose_pairing(np.moveaxis(outputs[chosen], 0, -1), user_pairing(plant), margin=0.1)
-        space = make_space(plant, linear, free, outputs[chosen], min(speed, 0.7), pairing)
-        follow = plant.sample_time / speed
-        horizon = 15 * follow + 3 * linear.delays.max() + 3 * min(response_time(linear, actuators), 20 * follow)
-        horizon = np.clip(horizon, 40 * plant.sample_time, _LONGEST_HORIZON * plant.sample_time)
-        objective = Objective(self.loop, margins, space, make_training(self.loop, self.trials, horizon, speed))
-        # The swarm gets the sound starts nearest in speed to the chosen one, and a few that are a little too bold.
-        distance = np.abs(np.log(speeds / speeds[chosen])) + 3 * np.maximum(worst, 0) + 10 * unstable
-        distance[chosen] = -1
-        nearest = np.argsort(distance, kind="stable")[:POPULATION]
-        return objective, space.vectors(outputs[nearest], lags[nearest])
+        Only the cost is approximate then. Goals and the verdict always have the true sample time.
+        """
+        plant = self.plant
+        simple = (
+            plant.graph and plant.graph.exact and not (plant.discrete or plant.goals.scenarios or time_goals(plant))
+        )
+        if not simple or self._step_work < _CHEAP_STEP:
+            return 1
+        fastest = self.margins.bandwidth(self.space.rows(self.starts[:1])[0])
+        return int(min(0.2 / fastest, self.horizon / plant.sample_time / 600))
 
     def _rank_starts(self) -> Floats:
         fitness = self.problem.fitness(self.starts)
@@ -105,9 +95,9 @@ class Recipe:
         self.space.pairing = replace(self.space.pairing, paired=np.zeros_like(self.space.pairing.paired))
         self.problem.restart()
 
-    def _swarm(self, starts: Floats) -> None:
+    def _swarm(self, starts: Floats) -> Floats:
         settings, space = self.settings, self.space
-        work = POPULATION * (self.loop.work(self.objective.training.runs) + self.margins.work)
+        work = POPULATION * (self.objective.work + self.margins.work)
         # Without a stable start, finding one is all up to the swarm.
         wanted = _GENERATIONS if self.problem.sound else 10 * _GENERATIONS
         generations = round(settings.effort * np.clip(0.2 * _BUDGET / work, 3, wanted))
@@ -139,52 +129,81 @@ class Recipe:
         )
         if result.interrupted:
             raise KeyboardInterrupt
-        self.swarm_best = result.x
+        return result.x
 
-    def _finish(self) -> Judgement:
-        """Polish, check exactly, and polish again for whatever the search's own grid missed."""
-        problem = self.problem
+    def _finish(self, swarm_best: Floats, first: Floats) -> Judgement:
+        """Polish, check exactly, and polish again for whatever the search's own grid and horizon missed."""
+        problem, effort = self.problem, self.settings.effort
         if not problem.sound:
             return self._judge()
-        work = problem.differences * self.loop.work(self.objective.training.runs) + 8 * self.margins.work
-        work += 30 * len(self.space.low) ** 3
-        iterations = round(self.settings.effort * np.clip(0.7 * _BUDGET / work, 8, _ITERATIONS))
-        self._polish(self.swarm_best, iterations)
+        polish = self._start_polish(swarm_best)
+        for _ in range(2 if self._step_work > _CHEAP_STEP else 0):
+            self._fit_horizon()
+            self._descend(polish, 6)
+        iterations = max(round(effort * _ITERATIONS), 8)
+        self._descend(polish, iterations)
+        if self._step_work < _CHEAP_STEP * effort or not problem.feasible:
+            self._descend(self._start_polish(first), iterations)
         if not problem.feasible and self.space.pairing.paired.any() and self._paired_in_the_way():
-            start = problem.best
+            polish = self._start_polish(problem.best)
             self._unpair()
-            self._polish(start, iterations)
+            self._descend(polish, iterations)
+
         judgement = self._judge()
         for _ in range(_ROUNDS):
-            if all(check.passed for check in judgement.linear.checks):
+            unsettled = any(check.name == "settling" for check in judgement.verdict.failures)
+            if not problem.feasible or (all(check.passed for check in judgement.linear.checks) and not unsettled):
                 break
-            start, was_feasible = problem.best, problem.feasible
-            self.margins.learn(self.space.rows(start[None])[0], judgement.linear.peaks)
-            problem.restart()
-            problem.summary(np.vstack([start + share * (self.starts[0] - start) for share in (0, 0.01, 0.1, 0.3, 1)]))
-            if not was_feasible and problem.sound:
-                problem.restart()
-                problem.summary(start[None])
-                break
-            self._polish(start, max(iterations // 8, 4))
+            polish.x = best = problem.best
+            self.margins.learn(self.space.rows(best[None])[0], judgement.linear.peaks)
+            self._set_horizon(self.horizon * (3 if unsettled else 1))
+            if problem.summary(best[None])[0, 0]:
+                # The finer grid shows it unstable, so go back towards the start until it is not.
+                problem.summary(best + np.array([0.01, 0.03, 0.1, 0.3, 0.6, 1])[:, None] * (first - best))
+                polish = self._start_polish(problem.best)
+            self._descend(polish, max(iterations // 5, 8), until_feasible=polish.x is best and not unsettled)
             judgement = self._judge()
         return judgement
 
+    @property
+    def _step_work(self) -> float:
+        timed = (self.problem.differences + 16) * self.objective.work
+        return timed + 16 * self.margins.work + 30 * len(self.space.low) ** 3
+
+    def _fit_horizon(self) -> None:
+        """Stop simulating what happens after the best loop so far has settled."""
+        if not self.plant.goals.scenarios:
+            controller = Controller(self.space.law(self.problem.best))
+            trials = [trial for trial in self.trials if trial.kind != "noise"]
+            hold = max(settle(self.loop, controller, trial, self.horizon).hold for trial in trials)
+            if hold < 0.85 * self.horizon:
+                self._set_horizon(hold)
+
+    def _set_horizon(self, horizon: float) -> None:
+        self.horizon = horizon
+        self.objective.train_on(make_training(self.objective.loop, self.trials, self.horizon, self.speed))
+        self.problem.restart()
+
     def _paired_in_the_way(self) -> bool:
         best = self.problem.best[None]
-        tracking = self.objective.tracking(best, self.objective.sets).max(initial=-1)
-        return bool(max(tracking, self.margins.worst_limited(self.space.rows(best))) > -0.01)
+        windup = self.objective.static(best, self.objective.sets)[0, len(self.plant.signals.sensors) :]
+        return bool(max(windup.max(initial=-1), self.margins.worst_limited(self.space.rows(best))) > -0.01)
 
-    def _polish(self, start: Floats, iterations: int) -> None:
-        def report() -> None:
-            self._report("polish", self.done + (0.95 - self.done) * min(3 / iterations + 0.02, 0.3))
+    def _start_polish(self, start: Floats) -> Polish:
+        return Polish(self.problem, start, self.space.low, self.space.high)
 
-        if self.problem.summary(start[None])[0, 0]:
-            start = self.problem.best
-        if self.problem.sound:
-            polish(
-                self.problem, start, self.space.low, self.space.high, iterations, report, 3e-4 / self.settings.effort
-            )
+    def _descend(self, polish: Polish, iterations: int, until_feasible: bool = False) -> None:
+        def report() -> bool:
+            self._report("polish", self.done + (0.95 - self.done) * 0.03)
+            self.spent += self._step_work
+            if until_feasible:
+                return self.problem.feasible
+            return self.spent > _BUDGET * self.settings.effort * (1 if self.problem.feasible else 2)
+
+        # The last tenth of a percent is worth having only where it is cheap.
+        tolerance = 3e-4 if self._step_work < _CHEAP_STEP or self.plant.goals.scenarios else 4e-3
+        if not self.problem.summary(polish.x[None])[0, 0]:
+            polish.run(iterations, tolerance / self.settings.effort, report)
 
     def _judge(self) -> Judgement:
         self._report("verdict", max(self.done, 0.95))

@@ -1,6 +1,7 @@
 """What is scored in the time domain: the cost, the time goals and the user's limits."""
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import casadi as ca
 import numpy as np
@@ -8,12 +9,14 @@ import numpy as np
 from pidnn_kernel.arrays import Floats
 from pidnn_kernel.controller import Controller
 from pidnn_kernel.errors import InputError
+from pidnn_kernel.files.schema import find_name
 from pidnn_kernel.signals import spans
 from pidnn_tuner.analysis.gains import exact_sensors, response_time
 from pidnn_tuner.engine.closed_loop import ClosedLoop
 from pidnn_tuner.engine.runs import Run
 from pidnn_tuner.engine.tally import Tally
 from pidnn_tuner.plants.plant import LoadedPlant
+from pidnn_tuner.tuning.baselines import make_baseline
 from pidnn_tuner.tuning.trials import Trial
 
 ERROR_COSTS = {"iae": 1, "ise": 2, "itae": 1}
@@ -34,6 +37,15 @@ class TimeGoal:
     """Otherwise it is scored on the same runs as the cost."""
     sign: int = 1
     """-1 for a lower bound."""
+    baseline: str | None = None
+    """The limit is then a factor on this controller's figure."""
+    margin: float = 0.0
+
+    def limit_in(self, loop: ClosedLoop, scenario: str) -> float:
+        """In the figure's own unit."""
+        if self.baseline is None:
+            return self.limit
+        return self.limit * float(_baseline_figures(loop, self.baseline, scenario)[loop.tally.column(self.name)])
 
 
 def time_goals(plant: LoadedPlant) -> list[TimeGoal]:
@@ -44,12 +56,14 @@ def time_goals(plant: LoadedPlant) -> list[TimeGoal]:
         "cross-coupling": goals.max_cross_coupling,
         "actuator travel": goals.max_travel,
     }
-    bounds = [
-        (name, sign, bound) for name, limit in goals.limits.items() for sign, bound in ((1, limit.max), (-1, limit.min))
-    ]
     return [
         *(TimeGoal(name, limit, True) for name, limit in on_steps.items() if limit is not None),
-        *(TimeGoal(f"limit {name}", bound, False, sign) for name, sign, bound in bounds if bound is not None),
+        *(
+            TimeGoal(f"limit {name}", bound, False, sign, limit.baseline, limit.margin)
+            for name, limit in goals.limits.items()
+            for sign, bound in ((1, limit.max), (-1, limit.min))
+            if bound is not None
+        ),
     ]
 
 
@@ -98,6 +112,8 @@ def _make_tally(plant: LoadedPlant) -> Tally:
         moves = ca.fabs(tally.outputs - tally.last_outputs) * (1 / spans(signals.actuators))
         tally.add("actuator travel", ca.mmax(ca.vertcat(*map(tally.total, ca.vertsplit(moves)))) * per_size)
     for name, limit in goals.limits.items():
+        if limit.baseline is not None:
+            find_name(limit.baseline, goals.baselines, f"{plant.source}: goals.limits.{name}.baseline", "baseline")
         tally.add(f"limit {name}", tally.parse(limit.of, f"{plant.source}: goals.limits.{name}.of"))
     return tally
 
@@ -118,6 +134,20 @@ def scenario_runs(plant: LoadedPlant, setpoints: Floats) -> dict[str, Run]:
     return {name: replace(run, constants=np.array([1.0, np.inf])) for name, run in runs.items()}
 
 
+@lru_cache(maxsize=16)
+def _baseline_figures(loop: ClosedLoop, name: str, scenario: str) -> Floats:
+    """On the same disturbances and noise as the candidates get."""
+    baseline = make_baseline(loop.plant, name)
+    run = scenario_runs(loop.plant, baseline.controller.setpoints)[scenario]
+    figures = loop.run(baseline.controller, baseline.start(run)).figures
+    if figures[0] < 1:
+        raise InputError(
+            f"{baseline.controller.source}: a sensor leaves its valid range in scenario {scenario}, so nothing can "
+            "be compared with it. Check the signs of its gains."
+        )
+    return figures
+
+
 @dataclass(frozen=True, eq=False)
 class Settling:
     """A trial on the deployed kernel, run for as long as it needed."""
@@ -130,12 +160,12 @@ class Settling:
     """A whole number of samples that is long enough to see it settle."""
 
 
-def settle(loop: ClosedLoop, controller: Controller, trial: Trial) -> Settling:
+def settle(loop: ClosedLoop, controller: Controller, trial: Trial, longest: float = np.inf) -> Settling:
     """Double the run until the error is well inside the band, the loop diverges or waiting is pointless."""
     plant = loop.plant
     scale = response_time(trial.case.linear, len(plant.signals.actuators)) / plant.sample_time
     samples = int(min(max(4 * scale, 50), _LONGEST_TRIAL))
-    most = min(max(1000 * scale, 20_000), _LONGEST_TRIAL)
+    most = min(max(1000 * scale, 20_000), _LONGEST_TRIAL, 2 * longest / plant.sample_time)
     while True:
         outcome = loop.run(controller, trial_run(plant, trial, samples * plant.sample_time, controller.setpoints))
         error = outcome.figures[loop.tally.column("late error")] if outcome.figures[0] == 1 else np.inf

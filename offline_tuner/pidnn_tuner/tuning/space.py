@@ -1,6 +1,6 @@
 """The search space: a vector in which a change of 1 in any direction changes the loop by about its own size."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import msgspec
 import numpy as np
@@ -10,11 +10,10 @@ from pidnn_kernel.law.antiwindup import Pairing, tracking_matrix
 from pidnn_kernel.law.law import Law, Precision
 from pidnn_kernel.law.weights import D, I, P, Weights
 from pidnn_kernel.signals import Signals, names
-from pidnn_tuner.analysis.gains import response_time
 from pidnn_tuner.plants.linear import LinearPlant
 from pidnn_tuner.plants.plant import LoadedPlant
 
-_LARGEST_SETPOINT_WEIGHT = 1.0
+_LARGEST_SETPOINT_WEIGHT = 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,9 +88,14 @@ class Space:
         ]
         return np.concatenate(parts, axis=1)
 
-    def rows(self, vectors: Floats) -> Floats:
-        """As the engine takes them."""
+    def rows(self, vectors: Floats, sample_time: float | None = None) -> Floats:
+        """As the engine takes them. At another `sample_time` they have the same Kp, Ki, Kd and filters."""
         laws, shifts = self.laws(vectors)
+        if sample_time and sample_time != self.sample_time:
+            ratio, weights = sample_time / self.sample_time, laws.weights
+            output = weights.output * np.array([[1], [ratio], [1 / ratio]])
+            weights = replace(weights, output=output, tracking=weights.tracking * ratio)
+            laws = replace(laws, sample_time=sample_time, weights=weights)
         return np.concatenate([laws.table(), shifts], axis=1)
 
     def law(self, vector: Floats, precision: Precision = "float64") -> Law:
@@ -127,7 +131,8 @@ def make_space(
 
     measured = [actuators + k for k, disturbance in enumerate(signals.disturbances) if disturbance.measured]
     effects = np.linalg.norm(responses[I][:, measured], axis=0)
-    longest = np.log1p(max(2 / speed, min(response_time(linear, actuators) / plant.sample_time, 20 / speed)))
+    # On steps, a filter slower than the loop only leads the search astray. A user's scenario may want one.
+    longest = np.log1p((10 if plant.goals.scenarios else 0.25) / speed)
     biases = np.array([structure.biases.get(s.name, (s.target, s.target)) for s in signals.sensors]).T
     bias_start = np.clip((signals.setpoints - biases[0]) / np.maximum(biases[1] - biases[0], 1e-300), 0, 1)
     acts, differentiates = free.any((1, 2)), free[:, D].any(-1)

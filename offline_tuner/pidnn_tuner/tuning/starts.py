@@ -1,19 +1,59 @@
 """Starting points: PID gains fitted by least squares to invert the plant, at a range of speeds."""
 
+from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
 
 from pidnn_kernel.arrays import Bools, Complexes, Floats
+from pidnn_kernel.law.antiwindup import Pairing, choose_pairing
 from pidnn_kernel.law.weights import D, I
-from pidnn_tuner.analysis.gains import response_time
+from pidnn_tuner.analysis.gains import response_time, typical_frequency
 from pidnn_tuner.tuning.margins import Margins
+from pidnn_tuner.tuning.space import Space, make_space
+from pidnn_tuner.tuning.structure import free_gains, user_pairing
 
-DERIVATIVE_FILTER = 0.1
+_DERIVATIVE_FILTER = 0.1
 """Of a start, in units of one over its crossover frequency."""
 
 
-def fit_starts(margins: Margins, free: Bools) -> tuple[Floats, Floats]:
+@dataclass(frozen=True, eq=False)
+class Start:
+    space: Space
+    """Centred on the fastest start that meets the frequency goals, and scaled for its speed."""
+    vectors: Floats
+    """That start, then the others that are most like it."""
+    speed: float
+    """In radians per sample."""
+
+
+def choose_start(margins: Margins) -> Start:
+    plant, linear = margins.plant, margins.cases[0].linear
+    free = free_gains(plant, linear)
+    actuators = free.shape[-1]
+    outputs, speeds = _fit(margins, free)
+    lags = _DERIVATIVE_FILTER / speeds
+    diagonal = Pairing(np.zeros(actuators, dtype=np.int64), np.zeros(actuators, dtype=bool))
+    space = make_space(plant, linear, free, np.zeros(free.shape), speeds.min(), diagonal)
+    rows = space.rows(space.vectors(outputs, lags))
+    unstable, worst = margins.worst(rows)
+    order = np.lexsort((np.maximum(worst, 0), unstable))
+    good = order[: max(1, ((unstable == 0) & (worst <= 0)).sum())]
+    times = np.concatenate([margins.response_times(part) for part in np.array_split(rows[good], len(good) // 8 + 1)])
+    chosen = good[times.argmin()]
+    speed = min(max(plant.sample_time / times.min(), speeds[chosen] / 3), 0.7)
+    if unstable[chosen]:
+        speed = typical_frequency(linear, actuators) * plant.sample_time
+
+    pairing = choose_pairing(np.moveaxis(outputs[chosen], 0, -1), user_pairing(plant), margin=0.1)
+    space = make_space(plant, linear, free, outputs[chosen], speed, pairing)
+    distance = np.abs(np.log(speeds / speeds[chosen])) + 3 * np.maximum(worst, 0) + 10 * unstable
+    distance[chosen] = -1
+    nearest = np.argsort(distance, kind="stable")
+    return Start(space, space.vectors(outputs[nearest], lags[nearest]), float(speed))
+
+
+def _fit(margins: Margins, free: Bools) -> tuple[Floats, Floats]:
     """Output weights, [start][sensor][P, I, D][actuator], and each start's crossover in radians per sample.
 
     Each aims at the same loop for every sensor, an integrator behind that sensor's dead time, with no coupling.
@@ -38,7 +78,7 @@ def fit_starts(margins: Margins, free: Bools) -> tuple[Floats, Floats]:
         band = np.flatnonzero((margins.angles > speed / width) & (margins.angles < 3 * speed))[::2]
         s_values = 1j * margins.angles[band]
         change = -np.expm1(-s_values)
-        pole = DERIVATIVE_FILTER / (DERIVATIVE_FILTER + speed)
+        pole = _DERIVATIVE_FILTER / (_DERIVATIVE_FILTER + speed)
         neurons = np.column_stack([change**0, 1 / change, derivative * change * (1 - pole) / (1 - pole * (1 - change))])
         wanted = (speed / s_values * (1 + second * speed / s_values))[:, None] * np.exp(-np.outer(s_values, delays))
         weight = 1 / (1 + np.abs(wanted[:, :1]))

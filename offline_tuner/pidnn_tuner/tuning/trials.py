@@ -35,7 +35,7 @@ class Trial:
 
     def run(self, plant: LoadedPlant, duration: float, setpoints: Floats) -> Run:
         """Of `setpoints`, only the biases are used: the other loops start at rest."""
-        point = self.case.point
+        point = plant.rest(self.case.point.name)
         biased = np.isin(names(plant.signals.sensors), list(plant.structure.biases))
         scenario = Scenario(duration=duration, events=(self.event,), noise=self.kind == "noise")
         return Run.of(plant, scenario, np.where(biased, setpoints, point.measurements), point=point)
