@@ -95,9 +95,10 @@ def test_without_its_pragma_the_same_build_rounds_differently(tmp_path):
 def test_clang_keeps_the_rounding_too(tmp_path):
     needs.package("ziglang")
     export_c(full_controller(), tmp_path)
-    flags = ("-target", "thumb-freestanding-eabihf", "-mcpu=cortex_m4+vfp4d16sp", "-O2", "-g0", "-S", "-o", "-")
+    flags = ("-target", "thumb-freestanding-eabihf", "-mcpu=cortex_m4+vfp4d16sp", "-O2", "-g0", "-S", "-o", "out.s")
     quiet = "-Wno-unused-command-line-argument"
-    assembly = run(sys.executable, "-m", "ziglang", "cc", *flags, *STRICT, quiet, tmp_path / "controller.c").decode()
+    run(sys.executable, "-m", "ziglang", "cc", *flags, *STRICT, quiet, "controller.c", cwd=tmp_path)
+    assembly = (tmp_path / "out.s").read_text()
     assert "vmul.f32" in assembly
     assert "vfm" not in assembly
 
