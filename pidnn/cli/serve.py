@@ -46,7 +46,9 @@ def serve(
         print_json(state)
         return
     now = ", ".join(f"{name} = {value:.5g}" for name, value in (state.readings | state.outputs).items())
-    console().print(f"Stopped after {state.samples:,} samples and {state.requests:,} requests, at {now}.")
+    console().print(
+        f"Stopped after {state.samples:,} samples and {state.requests:,} requests, at {now}.", soft_wrap=True
+    )
     if state.behind > 0.1:
         console().print(f"The plant ran {state.behind:.3g} s behind the clock. Lower --speed.")
     if state.watchdog_trips:

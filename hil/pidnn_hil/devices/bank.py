@@ -10,7 +10,7 @@ import numpy as np
 
 from pidnn_hil.rig.process import Process, Sample
 from pidnn_kernel.errors import InputError
-from pidnn_kernel.signals import names
+from pidnn_kernel.signals import names, nominals
 from pidnn_runtime.links.link import Key
 from pidnn_runtime.links.link_file import LinkFile
 from pidnn_runtime.links.registers import BIT_TABLES, Register, TableName, group, key_text
@@ -159,27 +159,26 @@ class Bank:
             if len(arrived) == register.count:
                 arrived.clear()
                 if key[0] == "actuators":
-                    outputs[self._index[key[1]]] = register.decode(bytes(memory[2 * own.start : 2 * own.stop]))
+                    outputs[self._index[key[1]]] = self._load(register)
         if not self.process.command(outputs, beat=("heartbeat", "") not in self.link.registers):
             memory[span] = before
             raise RefusalError(ILLEGAL_VALUE)
         for key, register in covered:
             if key[0] == "actuators":
                 self._shown[key] = self.process.outputs[self._index[key[1]]]
-            elif key[0] == "heartbeat" and (beat := register.decode(memory, 2 * register.address)) != self._shown.get(
-                key
-            ):
+            elif key[0] == "heartbeat" and (beat := self._load(register)) != self._shown.get(key):
                 self._shown[key] = beat
                 self.process.command({}, beat=True)
 
     def _store(self, register: Register, value: float) -> None:
-        self._words[register.table][2 * register.address : 2 * (register.address + register.count)] = register.encode(
-            value
-        )
+        self._words[register.table][_addresses(register, 2)] = register.encode(value)
+
+    def _load(self, register: Register) -> float:
+        return register.decode(bytes(self._words[register.table][_addresses(register, 2)]))
 
 
-def _addresses(register: Register) -> slice:
-    return slice(register.address, register.address + register.count)
+def _addresses(register: Register, width: int = 1) -> slice:
+    return slice(width * register.address, width * (register.address + register.count))
 
 
 def _written(pdu: bytes) -> tuple[int, bytes]:
@@ -197,10 +196,10 @@ def _written(pdu: bytes) -> tuple[int, bytes]:
 
 
 def _require_room(link: LinkFile, key: Key, index: int) -> None:
-    signal, register = (*link.signals.sensors, *link.signals.measured)[index], link.registers[key]
+    nominal, register = nominals((*link.signals.sensors, *link.signals.measured))[index], link.registers[key]
     low, high = register.raw_range
-    if not low - 1 <= register.to_raw(signal.nominal) <= high + 1:
+    if not low - 1 <= register.to_raw(nominal) <= high + 1:
         raise InputError(
-            f"{link.source}: {key_text(key)}: {register.type} cannot carry its nominal value, {signal.nominal:g}. "
+            f"{link.source}: {key_text(key)}: {register.type} cannot carry its nominal value, {nominal:g}. "
             "Check type, scale and offset."
         )

@@ -7,7 +7,7 @@ import struct
 import time
 from typing import NamedTuple
 
-from pymodbus.framer import FramerRTU
+from pymodbus.framer.base import FramerRTU
 
 from pidnn_hil.devices.bank import NO_SUCH_UNIT, WRITES, Bank, Scan, request_size
 from pidnn_hil.devices.session import flip_bit

@@ -129,7 +129,7 @@ def excite(
     period = sample_time or (declared * signals.seconds if declared else 1.0)
     station = manual_station(signals, period / signals.seconds, str(plant) if isinstance(plant, str | Path) else name)
     sizes = _by_signal(amplitudes, signals.actuators, "--amplitude", lambda a: DEFAULT_AMPLITUDE * a.span)
-    centres = _by_signal(around, signals.actuators, "--around", lambda _: None)
+    centres = _by_signal(around, signals.actuators, "--around", lambda _: math.inf)
     bounds = _by_signal(limits, signals.sensors, "--limit", lambda sensor: (sensor.min, sensor.max))
     _check_values(signals, sizes, centres, bounds)
     samples, held = (None if time is None else round(min(time / period, 2.0**53)) for time in (duration, hold))
@@ -145,7 +145,7 @@ def excite(
         device = stack.enter_context(closing(connect(file, period / speed)))
         reading, outputs = device.read(), device.read_back()
         check_first_sample(signals, reading, outputs, armed=arm)
-        wanted = [now if centre is None else centre for centre, now in zip(centres, outputs, strict=True)]
+        wanted = [now if centre == math.inf else centre for centre, now in zip(centres, outputs, strict=True)]
         if not np.isfinite(wanted).all():
             raise InputError(f"{link}: the actuators' present values cannot be read. Give --around for each.")
         centre, sensors = np.clip(wanted, *ranges(signals.actuators)), names(signals.sensors)
@@ -215,12 +215,12 @@ def _by_signal(
 
 
 def _check_values(
-    signals: Signals, sizes: list[float], centres: list[float | None], bounds: list[tuple[float, float]]
+    signals: Signals, sizes: list[float], centres: list[float], bounds: list[tuple[float, float]]
 ) -> None:
     for actuator, size, centre in zip(signals.actuators, sizes, centres, strict=True):
         if not 0 <= size <= actuator.span:
             raise InputError(f"--amplitude: {actuator.name}={size:g} must be from 0 to its span, {actuator.span:g}")
-        if centre is not None and not actuator.min <= centre <= actuator.max:
+        if centre != math.inf and not actuator.min <= centre <= actuator.max:
             raise InputError(f"--around: {actuator.name}={centre:g} is outside {actuator.min:g} to {actuator.max:g}")
     if not any(sizes):
         raise InputError("--amplitude: all are 0, so nothing would move")

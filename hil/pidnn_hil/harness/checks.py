@@ -4,18 +4,18 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pidnn_hil.harness.case import Case
 from pidnn_hil.harness.record import Record
 from pidnn_hil.rig.faults import first_sample
 from pidnn_hil.rig.noise import noise_scales
-from pidnn_kernel.arrays import Floats, Ints
+from pidnn_kernel.arrays import Floats
 from pidnn_kernel.controller import Status
 from pidnn_kernel.signals import ranges, spans
 from pidnn_kernel.verdict import Check
 from pidnn_tuner.analysis.gains import exact_sensors
-from pidnn_tuner.analysis.loop import check_loop
-from pidnn_tuner.analysis.plant_set import nominal_cases
+from pidnn_tuner.analysis.response import Loop
 from pidnn_tuner.brief.goals import Goals
 from pidnn_tuner.tuning.judge import judge
 from pidnn_tuner.tuning.scores import time_goals
@@ -37,15 +37,18 @@ _PEAK_GOALS = {
 def model_checks(case: Case) -> Iterator[Check]:
     """Stability, which no run of limited length proves, and the goals that the plant file sets."""
     plant = case.plant
-    nominal = check_loop(plant, case.controller.law, nominal_cases(plant)).checks
-    yield from (check for check in nominal if check.name == "stability")
+    unstable = [
+        point.name for point in plant.points if not Loop(plant.linearise(point), case.controller.law).closed.stable
+    ]
+    detail = f"unstable on the model at the operating point {unstable[0]}" if unstable else "on the model"
+    yield Check(name="stability", passed=not unstable, detail=detail)
     stated = {goal.name for goal in time_goals(plant)}
     stated |= {name for key, name in _PEAK_GOALS.items() if getattr(plant.goals, key) != getattr(Goals(), key)}
     if stated:
         yield from (check for check in judge(plant, case.controller).verdict.checks if check.name in stated)
 
 
-def run_checks(case: Case, record: Record, *, real: bool) -> Iterator[Check]:
+def run_checks(case: Case, record: Record) -> Iterator[Check]:
     cause = record.tally.stopped_by
     if cause != "duration" or not len(record.ticks):
         yield Check(name="ran to the end", passed=False, detail=f"stopped by {cause}")
@@ -60,14 +63,14 @@ def run_checks(case: Case, record: Record, *, real: bool) -> Iterator[Check]:
         yield _actuator_limits(case, record, tripped)
         yield _trip(case, record, tripped)
         yield from _safe_values(case, record, tripped)
-    yield from link_checks(case, record, real=real)
+    yield from link_checks(case, record)
 
 
-def link_checks(case: Case, record: Record, *, real: bool) -> Iterator[Check]:
+def link_checks(case: Case, record: Record) -> Iterator[Check]:
     if record.link_faults is None:
         return
     tally, failed = record.tally, record.link_faults
-    allowed = int(case.scenario.expect.max_missed * (tally.ticks + tally.missed)) if real else 0
+    allowed = int(case.scenario.expect.max_missed * (tally.ticks + tally.missed)) if record.real else 0
     for window in case.faults.link:
         failed = failed[(failed < window.start) | (failed >= window.end + _RECOVERY)]
     detail = f"beside {record.injected} injected" if case.faults.link else ""
@@ -77,7 +80,7 @@ def link_checks(case: Case, record: Record, *, real: bool) -> Iterator[Check]:
             f"readings that were not the device's, first {_when(case, record.stale[0])}" if len(record.stale) else ""
         )
         yield _at_most("stale samples", len(record.stale), 0, detail)
-    if real:
+    if record.real:
         yield _at_most("missed ticks", tally.missed, allowed, f"at most {1e3 * tally.max_late:.3g} ms late")
 
 
@@ -95,7 +98,7 @@ def _settled(case: Case, record: Record, errors: Floats, *, ends_tripped: bool) 
     size, scales = spans(sensors), noise_scales(plant, case.run)
     # With noise in the model itself nothing says how much the sensors should move, so only their mean counts.
     restless = scales[len(sensors) + len(plant.signals.measured) :].any()
-    largest, worst = 0.0, (0.0, 0.0, 1.0, "")
+    largest, worst = 0.0, (-1.0, np.inf, 0.0, "no sample to judge")
     for start, end in periods:
         part = errors[:, start:end]
         peaks = np.maximum(np.fmax.reduce(part, axis=1), -np.fmin.reduce(part, axis=1)) / size
@@ -103,9 +106,7 @@ def _settled(case: Case, record: Record, errors: Floats, *, ends_tripped: bool) 
         if when == "end" and end != len(record.ticks):
             continue
         last = record.ticks[end - 1]
-        noise = np.array([sensor.noise for sensor in sensors]) * (
-            case.run.noise_seed is not None or record.stale is None
-        )
+        noise = np.array([sensor.noise for sensor in sensors]) * (case.run.noise_seed is not None or record.real)
         for window in case.faults.readings:
             if window.kind == "noise" and window.index < len(sensors) and window.start <= last and window.end > start:
                 noise[window.index] += window.size
@@ -143,7 +144,7 @@ def _sensor_ranges(case: Case, record: Record, truth: Floats) -> Check:
     sensors = case.plant.signals.sensors
     low, high = np.array([sensor.valid_range for sensor in sensors]).T[:, :, None]
     outside = (truth < low) | (truth > high)
-    if record.stale is not None or record.link_faults is None:
+    if not record.real:
         outside |= np.isnan(truth)  # From a model that is no missing sample, but a failed integration.
     if not outside.any():
         return Check(name="sensors in their valid range", passed=True)
@@ -152,24 +153,26 @@ def _sensor_ranges(case: Case, record: Record, truth: Floats) -> Check:
     return Check(name="sensors in their valid range", passed=False, detail=detail)
 
 
-def _actuator_limits(case: Case, record: Record, tripped: Ints) -> Check:
+def _actuator_limits(case: Case, record: Record, tripped: NDArray[np.bool_]) -> Check:
     actuators, held = case.plant.signals.actuators, np.array(record.held.T, order="C")
     low, high = ranges(actuators)
     slack = 1e-6 * np.maximum(np.abs(low), np.abs(high))
     steps = np.broadcast_to(record.resolution, len(actuators))
+    # After a fault the controller goes on from what a real device holds, which may not be what it was sent.
+    exempt = tripped[1:] | (record.failed[:-1] & record.real)
     for h, actuator in enumerate(actuators):
         broken = ~((held[h] >= low[h] - slack[h]) & (held[h] <= high[h] + slack[h]))
         what = f"left its range, {actuator.min:g} to {actuator.max:g},"
         if actuator.max_rate and not broken.any():
-            most = actuator.max_rate * np.diff(record.trace.time) + slack[h] + steps[h]
-            broken[1:], what = (np.abs(np.diff(held[h])) > most) & ~tripped[1:], "moved faster than its max_rate"
+            most = actuator.max_rate * np.diff(record.trace.time) + slack[h] + 2 * steps[h]
+            broken[1:], what = (np.abs(np.diff(held[h])) > most) & ~exempt, "moved faster than its max_rate"
         if broken.any():
             detail = f"{actuator.name} {what} {_when(case, record.ticks[broken.argmax()])}"
             return Check(name="actuator limits", passed=False, detail=detail)
     return Check(name="actuator limits", passed=True)
 
 
-def _trip(case: Case, record: Record, tripped: Ints) -> Check:
+def _trip(case: Case, record: Record, tripped: NDArray[np.bool_]) -> Check:
     expected, happened = case.scenario.expect.trip, bool(record.tally.trips)
     detail = "it never tripped" if expected else ""
     if happened:
@@ -181,10 +184,10 @@ def _trip(case: Case, record: Record, tripped: Ints) -> Check:
     return Check(name="trips" if expected else "no trip", passed=happened == expected, detail=detail)
 
 
-def _safe_values(case: Case, record: Record, tripped: Ints) -> Iterator[Check]:
+def _safe_values(case: Case, record: Record, tripped: NDArray[np.bool_]) -> Iterator[Check]:
     """The plant file says what is safe. It is owed in every tripped tick in which the link worked, and at the stop."""
     causes = [] if record.tally.safe is not False else [f"not confirmed at the stop: {record.tally.link_error}"]
-    owed = tripped & ~np.isin(record.ticks, () if record.link_faults is None else record.link_faults)
+    owed = tripped & ~record.failed
     actuators = case.plant.signals.actuators
     steps = np.broadcast_to(record.resolution, len(actuators))
     for h, actuator in enumerate(actuators if tripped.any() else ()):

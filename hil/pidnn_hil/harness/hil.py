@@ -15,6 +15,7 @@ from pidnn_kernel.controller import Controller
 from pidnn_kernel.errors import CheckError, InputError
 from pidnn_kernel.files.disk import PathLike
 from pidnn_kernel.files.schema import find_name
+from pidnn_kernel.signals import names
 from pidnn_kernel.verdict import Check
 from pidnn_runtime.links.link_file import default_link, load_link
 from pidnn_runtime.loop.arming import require_armable
@@ -87,7 +88,7 @@ def hil(
         record = _simulate(case, route, link)
         if link is not None and route != "cortex-m4":
             notes.append(f"The plant was simulated. Only the registers of {link} were used, not its URL.")
-    checks += _unarmed(case, record) if real and not arm else run_checks(case, record, real=real)
+    checks += _unarmed(case, record) if real and not arm else run_checks(case, record)
     return HilResult(
         case.plant.name, original.source, original.hash, case.name, case.scenario, route, seed, tuple(checks),
         tuple(notes), record.trace, record.tally, record.injected, tuple(record.events), time.perf_counter() - started,
@@ -102,7 +103,7 @@ def _refuse_mixed_options(route: str, link: PathLike | None, *, arm: bool, speed
     if arm and not (board or route == "link"):
         raise InputError("--arm is for a real device. Give --link without --via, or leave --arm out.")
     if board and not arm:
-        raise InputError(f"{link}: this test sends samples to the board, and so moves its outputs. Add --arm.")
+        raise InputError(f"{link}: this test writes to the port of a real board. Check the port, and add --arm.")
     if link is not None and route in ("sim", "serial"):
         raise InputError(f"--via {route} has no registers, so it takes no --link. Leave --via out for a real device.")
 
@@ -132,9 +133,11 @@ def _unarmed(case: Case, record: Record) -> list[Check]:
     trace, detail = record.trace, "nothing was written, so nothing was tested"
     if len(trace.time):
         values = zip(
-            (*trace.signals.sensors, *trace.signals.actuators), (*record.truth[0], *trace.outputs[0]), strict=True
+            names((*trace.signals.sensors, *trace.signals.actuators)),
+            (*record.truth[0], *trace.outputs[0]),
+            strict=True,
         )
-        detail += f". Now: {', '.join(f'{signal.name} = {value:.5g}' for signal, value in values)}"
+        detail += f". Now: {', '.join(f'{name} = {value:.5g}' for name, value in values)}"
     length = f"{case.scenario.duration:g} {trace.signals.time_unit}"
     armed = Check(name="armed", passed=False, detail=f"{detail}. Add --arm to run for {length}")
-    return [*(check for check in link_checks(case, record, real=True) if check.name == "link faults"), armed]
+    return [*(check for check in link_checks(case, record) if check.name == "link faults"), armed]

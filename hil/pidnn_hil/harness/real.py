@@ -49,7 +49,7 @@ def on_device(case: Case, link: LinkFile, *, armed: bool, speed: float) -> Recor
     trace = Trace(
         signals, ticks * controller.sample_time, setpoints, measurements, outputs, disturbances, status, extras
     )
-    return Record(trace, ticks, truth, outputs, tally, link_faults=ticks[failed != 0], events=events)
+    return Record(trace, ticks, truth, outputs, tally, link_faults=ticks[failed != 0], events=events, real=True)
 
 
 class _Operator:

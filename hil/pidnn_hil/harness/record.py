@@ -6,6 +6,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+import numpy as np
+from numpy.typing import NDArray
+
 from pidnn_kernel.arrays import Floats, Ints
 from pidnn_kernel.trace import Trace
 from pidnn_runtime.loop.loop import Tally
@@ -33,6 +36,13 @@ class Record:
     injected: int = 0
     """Exchanges that a link fault hit."""
     events: list[tuple[float, str]] = field(default_factory=list)
+    real: bool = False
+    """On a real device `truth` is what it read, and `held` what was sent to it."""
+
+    @property
+    def failed(self) -> NDArray[np.bool_]:
+        """For each row, whether an exchange failed."""
+        return np.zeros(len(self.ticks), bool) if self.link_faults is None else np.isin(self.ticks, self.link_faults)
 
 
 @contextmanager

@@ -17,18 +17,18 @@ _MOST_ROWS = 200
 
 @styled()
 def plot(result: "HilResult") -> Figure:
-    """The trace, with the true values where sensors were faulty, and the times of faults and trips shaded."""
+    """The trace, with the true values where faults hid them, and the times of faults and trips shaded."""
     trace, scenario = result.trace, result.scenario
     figure = plot_trace(trace)
     if not (scenario.faults or result.tally.trips):
         return figure
-    truths = {label(sensor): trace.extras.get(f"{sensor.name}.true") for sensor in trace.signals.sensors}
+    truths = {label(signal): trace.extras.get(f"{signal.name}.true") for signal in trace.signals.all}
     tripped = (trace.status & Status.TRIPPED) != 0
     edges = trace.time[1:][tripped[1:] != tripped[:-1]].tolist()
     edges = [*trace.time[:1][tripped[:1]], *edges, trace.time[-1]]
     for axes in figure.axes:
         if (truth := truths.get(axes.get_ylabel())) is not None:
-            line(axes, trace.time, truth, color="black", linewidth=0.8, label="true value")
+            line(axes, trace.time, truth, color="black", linewidth=0.8, zorder=1.9, label="true value")
         for fault in scenario.faults[:_MOST_ROWS]:
             end = min(fault.until or scenario.duration, trace.time[-1])
             axes.axvspan(min(fault.at, end), end, color="#f2c94c", alpha=0.2, linewidth=0, label="fault")
@@ -47,7 +47,7 @@ def sections(result: "HilResult") -> list[Section]:
         words = [f"{what} {name} = {value:g}" for what, values in changes.items() for name, value in values.items()]
         rows.append((event.at, ", ".join(words + ["resume"] * event.resume)))
     for fault in scenario.faults:
-        details = (fault.signal and f"on {fault.signal}", fault.size and f"of size {fault.size:g}")
+        details = (f"on {fault.signal}" if fault.signal else "", f"of size {fault.size:g}" if fault.size else "")
         until = "to the end" if fault.until is None else f"until {fault.until:g}"
         rows.append((fault.at, " ".join(["fault:", fault.kind.replace("_", " "), *filter(None, details), until])))
     counts = [

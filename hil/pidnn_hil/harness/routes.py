@@ -57,7 +57,7 @@ class DirectLink:
 
     def _cross(self) -> None:
         if kind := self._fault():
-            raise LinkError(f"the simulated link: {kind.replace('_', ' ')}")
+            raise _injected(kind)
 
 
 class WiredLink:
@@ -67,9 +67,9 @@ class WiredLink:
     """
 
     def __init__(self, stack: ExitStack, link: LinkFile, process: Process, fault: Callable[[], str | None]) -> None:
-        self._fault, self._kind = fault, None
-        pty = link.endpoint.scheme != "modbus-tcp"
-        self._server = Server(link, process, pty=pty, latching=False, fault=lambda: self._kind)
+        self._fault, self._tcp = fault, link.endpoint.scheme == "modbus-tcp"
+        self._kind: str | None = None
+        self._server = Server(link, process, pty=not self._tcp, latching=False, fault=lambda: self._kind)
         stack.callback(self._server.close)
         self._link = connect(self._server.link)
         stack.callback(self._link.close)
@@ -93,14 +93,22 @@ class WiredLink:
         self._kind = self._fault()
         if self._kind is None:
             return exchange()
-        self._link.timeout = _HASTY
+        # A connection that is dropped fails at once.
+        self._link.timeout = _PATIENT if self._kind == "dropped_link" and self._tcp else _HASTY
         self._server.handled.clear()
         try:
             return exchange()
+        except LinkError:
+            raise _injected(self._kind) from None
         finally:
             # The server must meet the request while the fault lasts, or it would carry it out late.
             self._server.handled.wait(_SERVER_WAIT)
             self._link.timeout, self._kind = _PATIENT, None
+
+
+def _injected(kind: str) -> LinkError:
+    """The link's own message would advise on wiring and timeouts that do not exist."""
+    return LinkError(f"{kind.replace('_', ' ')}, as the scenario asks")
 
 
 @contextmanager

@@ -63,10 +63,11 @@ def in_lock_step(case: Case, link: LinkFile | None, controller: Controller | Non
     ticks, failed = np.arange(len(table)), failed[:, 0]
     extras = dict(zip(plant.output_names, unmeasured.T, strict=True))
     disturbances = run.channels()[: len(table), sensors + actuators :]
-    time, bits = ticks * plant.sample_time, status[:, 0].astype(np.int64)
+    time, bits = np.multiply(ticks, plant.sample_time, dtype=np.float64), status[:, 0].astype(np.int64)
     trace = Trace(plant.signals, time, setpoints, seen[:, :sensors], outputs, disturbances, bits, extras)
     trace = _with_truth(case, trace, truth)
     if case.faults.link:
+        trace.extras.update({f"{a.name}.true": column for a, column in zip(signals.actuators, held.T, strict=True)})
         trace.extras["pidnn.link_fault"] = failed
     with np.errstate(invalid="ignore"):
         wrong = ~np.isnan(seen) & ~(np.abs(seen - given) <= _steps(link, read) + 2.0**-23 * np.abs(given))

@@ -15,7 +15,8 @@ _BLOCK = 512
 def noise_scales(plant: LoadedPlant, run: Run) -> Floats:
     """The deviation of each channel: sensors, measured disturbances, then the model's noise inputs."""
     read = [signal.noise for signal in (*plant.signals.sensors, *plant.signals.measured)]
-    return np.append(read, np.ones(plant.graph.noise_count if plant.graph else 0)) * (run.noise_seed is not None)
+    scales = np.append(read, np.ones(plant.graph.noise_count if plant.graph else 0))
+    return np.zeros(len(scales)) if run.noise_seed is None else scales
 
 
 def draws(seed: int, first: int, samples: int, width: int) -> Floats:

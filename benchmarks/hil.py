@@ -1,0 +1,77 @@
+"""Samples per second of `pidnn.hil`, verdict included, beside the same closed loop in python-control."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+
+import control
+import numpy as np
+from table import best_time, row
+
+import pidnn
+
+DT = 0.1
+KP, KI = np.diag([0.375, -0.075]), np.diag([0.0452, -0.00318])
+GAINS, LAGS = np.array([[12.8, -18.9], [6.6, -19.4]]), np.array([[16.7, 21.0], [10.9, 14.4]])
+DELAYS = np.array([[10, 30], [70, 30]])
+
+
+def peer(samples):
+    """Wood-Berry under two limited PI loops, as one system: python-control's `interconnect` is slower."""
+    poles = np.exp(-DT / LAGS)
+    weights, taps = GAINS * (1 - poles), 6 + 2 * (DELAYS - 1) + np.arange(2)
+
+    def update(_, x, setpoints, __):
+        lags = x[:4].reshape(2, 2)
+        error = setpoints - lags.sum(axis=1)
+        integral = x[4:6] + DT * KI @ error
+        u = np.clip(KP @ error + integral, -5, 5)
+        return np.concatenate([(poles * lags + weights * x[taps]).ravel(), integral, u, x[6:-2]])
+
+    def output(_, x, *__):
+        return x[:4].reshape(2, 2).sum(axis=1)
+
+    loop = control.nlsys(update, output, states=6 + 2 * DELAYS.max(), inputs=2, outputs=2, dt=DT)
+    times = np.arange(samples) * DT
+    return control.input_output_response(loop, times, np.outer([1, 0], np.ones(samples))).outputs.T
+
+
+def main():
+    plant = pidnn.load_plant("wood-berry")
+    controller = pidnn.Controller.from_gains(KP, KI, sample_time=DT, signals=plant.signals)
+
+    def ours(samples, via="sim", **more):
+        scenario = {"duration": samples * DT, "events": [{"setpoint": {"top": 1}}], **more}
+        result = pidnn.hil(plant, controller, scenario, via=via)
+        assert result.passed, result
+        return result.trace.measurements
+
+    np.testing.assert_allclose(ours(5000), peer(5000), atol=1e-9)
+    theirs = 10_000 / best_time(lambda: peer(10_000), 3)
+
+    def compare(what, samples, target="", repeats=3, **options):
+        rate = samples / best_time(lambda: ours(samples, **options), repeats)
+        row(
+            f"{what}, {samples:,} samples",
+            f"{rate:,.0f} a second",
+            f"python-control {theirs:,.0f}",
+            rate / theirs,
+            target,
+        )
+
+    for samples in (5000, 100_000, 1_000_000):
+        compare("`hil --via sim`", samples, "100x", repeats=7)
+    compare("`hil --via sim` with a fault, in the runtime's loop", 20_000, faults=[{"kind": "stuck", "until": 5}])
+    for via in ("modbus-tcp", "modbus-rtu", "serial"):
+        compare(f"`hil --via {via}`", 5000, via=via)
+
+    with tempfile.TemporaryDirectory() as folder:
+        start, cold = time.perf_counter(), os.environ | {"PIDNN_CACHE": folder, "MPLCONFIGDIR": folder}
+        subprocess.run([sys.executable, "-m", "pidnn", "demo", "-o", folder], env=cold, check=True, capture_output=True)
+        row("`pidnn demo` from a cold cache", f"{time.perf_counter() - start:.1f} s", target="10 s")
+
+
+if __name__ == "__main__":
+    main()
