@@ -90,8 +90,9 @@ def _next_test(signals: Signals, records: Sequence[Record], models: Sequence[Sen
     hold = max(lag, 5) * records[0].sample_time
     duration = max(12 * hold * len(signals.actuators), logged * records[0].sample_time)
     return (
-        f"With the loops in manual, move {', '.join(names(signals.actuators))} independently, as far as is safe and "
-        f"further than here. Hold each level for about {float(f'{hold:.2g}'):g} {signals.time_unit}, and log for "
+        f"With the loops in manual, start from rest and move {', '.join(names(signals.actuators))} "
+        f"independently, as far as is safe. Hold each level for about {float(f'{hold:.2g}'):g} {signals.time_unit}, "
+        "and log for "
         f"{float(f'{duration:.2g}'):g} {signals.time_unit} or more. `pidnn excite` runs such a test. Log whatever "
         "else moves the sensors, and name it with --disturbances."
     )

@@ -9,8 +9,10 @@ import numpy as np
 from pidnn_kernel.arrays import Floats
 from pidnn_tuner.identification.evidence import FOLDS, blocks, gain_deviations, only_noise
 from pidnn_tuner.identification.families import Family, Mode, family
-from pidnn_tuner.identification.fitting import Fit, Problem, Run, effective_noise, refine
-from pidnn_tuner.identification.guesses import drift_memory, lags_and_delays, subspace_modes
+from pidnn_tuner.identification.fitting import Fit, effective_noise, refine
+from pidnn_tuner.identification.guesses import drift_memory, grid_search, subspace_modes
+from pidnn_tuner.identification.problem import Pace, Problem, Run
+from pidnn_tuner.identification.terms import Kind
 
 SEARCH_SAMPLES = 3000
 """Families are compared on about this many samples. The chosen one is then fitted to all."""
@@ -50,95 +52,121 @@ class Choice:
 
 def choose(runs: Sequence[Run]) -> Choice:
     excerpt, stride = _excerpt(runs)
-    candidates, lag, lags, delays = _candidates(excerpt)
+    first, pace = _first_order(excerpt)
+    # The inputs were quick but the plant is slow: look at more of the log, less finely.
+    while excerpt is not runs and pace.lag > len(first.errors) / 60:
+        wider, coarser = _excerpt(runs, 8 * stride)
+        if coarser == stride:
+            break
+        excerpt, stride = wider, coarser
+        first, pace = _first_order(excerpt)
+    candidates = [Candidate(fit) for fit in sorted(_fits(first, pace.lag), key=lambda fit: fit.family.size)]
     best = reduce(lambda held, richer: richer if richer.beats(held) else held, candidates)
-    fit = best.fit
+    fit, integrating = best.fit, best.fit.family.integrating
     # A family that does about as well, and is sure of another gain, widens the range.
-    rivals = [
-        c.fit for c in candidates if c.error < 1.1 * best.error and c.fit.family.integrating == fit.family.integrating
-    ]
-    doubt = np.max([np.abs(rival.gains - fit.gains) - gain_deviations(rival) for rival in rivals], axis=0).clip(0)
+    rivals = [c.fit for c in candidates if c.error < 1.1 * best.error and c.fit.family.integrating == integrating]
+    doubts = [np.abs(rival.gains - fit.gains) - gain_deviations(rival) for rival in rivals if rival is not fit]
+    doubt = np.max([np.zeros(len(fit.gains)), *doubts], axis=0) / stride**integrating
     if excerpt is not runs:
-        lag, doubt = lag * stride, doubt / stride**fit.family.integrating
-        fit = _refit(runs, fit, stride, lag, lags * stride, delays * stride)
-    errors = np.maximum(_DEVIATIONS * gain_deviations(fit) + doubt, _LEAST_ERROR * np.abs(fit.gains))
-    return Choice(fit, errors, lag, {c.fit.family.name: (c.error / best.error) ** 0.5 for c in candidates})
+        pace = pace.stretched(stride)
+        fit = _refit(runs, fit, stride, pace)
+    margins = np.maximum(_DEVIATIONS * gain_deviations(fit) + doubt, _LEAST_ERROR * np.abs(fit.gains))
+    return Choice(fit, margins, pace.lag, {c.fit.family.name: (c.error / best.error) ** 0.5 for c in candidates})
 
 
-def _candidates(runs: Sequence[Run]) -> tuple[list[Candidate], float, Floats, Floats]:
+def _first_order(runs: Sequence[Run]) -> tuple[Fit, Pace]:
+    """A rough fit shows the drift and the initial states, and a second one allows for them."""
     length, count = max(len(run.sensor) for run in runs), len(runs[0].inputs)
     memory = max(length / 30, 3)
-    lag, lags, delays, errors = lags_and_delays([run.without_drift(memory) for run in runs], length)
+    pace, errors = grid_search([run.without_drift(memory) for run in runs], length)
 
-    def first_order(lag: float) -> Family:
+    def around(pace: Pace) -> Family:
         # The prior pulls a weak path's lag towards the strongest one's.
-        return family("first order", delays, [[Mode(("lag",), (lag,))]] * count, length)
+        return family("first order", pace.delays, [[Mode(("lag",), (pace.lag,))]] * count, length)
 
-    rough = Problem(runs, memory, lag, lags, delays)
-    fit = refine(Fit(rough, first_order(lag), np.append(delays, np.log(lags)), effective_noise(errors)), steps=4)
-    delays, lags = fit.parameters[:count], np.exp(fit.parameters[count:])
-    lag = float(np.exp(np.average(np.log(lags), weights=fit.weights**2 * fit.curvature.diagonal()[:count] + 1e-30)))
-    problem = _problem(runs, fit.family, fit.parameters, fit.weights, lag, lags, delays)
-    first = refine(_start(problem, first_order(lag), fit.parameters))
+    rough = Problem(runs, memory, pace, [run.starts_at_rest(pace.lag) for run in runs])
+    fit = refine(Fit(rough, around(pace), np.append(pace.delays, np.log(pace.lags)), effective_noise(errors)), steps=4)
+    shares = fit.weights**2 * fit.curvature.diagonal()[:count] + 1e-30
+    lag = float(np.exp(np.average(fit.parameters[count:], weights=shares)))
+    pace = Pace(lag, np.exp(fit.parameters[count:]), fit.parameters[:count])
+    return refine(_restart(runs, around(pace), fit.parameters, fit.weights, pace)), pace
+
+
+def _fits(first: Fit, lag: float) -> list[Fit]:
+    """Each further family, started from a simpler one, until only noise is left to explain."""
+    problem, count, fits = first.problem, len(first.gains), [first]
     delays, lags = first.parameters[:count], np.exp(first.parameters[count:])
-    fits = [first]
+    length = max(len(run.sensor) for run in problem.runs)
 
-    def attempt(name: str, delays: Floats, modes: list[list[Mode]], steps: int = 12) -> Fit:
-        kind = family(name, delays, modes, length)
-        fits.append(refine(Fit(problem, kind, kind.guess, min(fit.noise for fit in fits)), steps))
+    def attempt(name: str, *starts: tuple[Floats, list[list[Mode]]]) -> Fit:
+        """Later starts are tried only while the errors are more than noise."""
+        noise, tried = min(fit.noise for fit in fits), list[Fit]()
+        for start in starts:
+            if not any(only_noise(fit.errors) for fit in tried):
+                kind = family(name, *start, length)
+                tried.append(refine(Fit(problem, kind, kind.guess, noise), steps=12))
+        # A later start must do clearly better: its priors are centred on a mere guess.
+        fits.append(reduce(lambda a, b: b if b.errors @ b.errors < 0.7 * a.errors @ a.errors else a, tried))
         return fits[-1]
 
-    # Part of what looked like dead time may be a second lag.
+    def pairs(kinds: tuple[Kind, ...], slow: Floats, quick: Floats) -> list[list[Mode]]:
+        means = np.sqrt(slow * quick)
+        return [[Mode(kinds, shape)] for shape in zip(means, (slow + quick) / 2 / means, strict=True)]
+
+    # Part of what looked like dead time may be a second lag, ringing, or an inverse response.
     short = np.clip(delays / 2, np.maximum(0.3, lags / 20), np.maximum(0.3, lags))
-    shapes = np.column_stack((np.sqrt(lags * short), (lags + short) / 2 / np.sqrt(lags * short)))
-    second = attempt("second order", delays / 2, [[Mode(("pair",), tuple(shape))] for shape in shapes])
+    ringing = [[Mode(("pair",), (own, 0.4))] for own in lags / 2 + delays / 2]
+    second = attempt("second order", (delays / 2, pairs(("pair",), lags, short)), (delays / 3, ringing))
     early, shapes = second.parameters[:count], np.exp(second.parameters[count:]).reshape(-1, 2)
     if lag > length / 20:
-        attempt("integrating", delays, [[Mode(("integrator",), ())]])
-        attempt("integrating with a lag", delays / 2, [[Mode(("ramp",), (max(delay / 2, 1),))] for delay in delays])
-    if not any(only_noise(fit.errors) for fit in fits):
-        attempt("second order with a lead", early, [[Mode(("pair", "rate"), tuple(shape))] for shape in shapes])
-    if not any(only_noise(fit.errors) for fit in fits):
+        ramps = [[Mode(("ramp",), (max(delay / 2, 1),))] for delay in delays]
+        errors = attempt("integrating with a lag", (delays / 2, ramps)).errors
+        if errors @ errors < 3 * first.errors @ first.errors:
+            attempt("integrating", (delays, [[Mode(("integrator",), ())]]))
+    if lag < length / 4 and not any(only_noise(fit.errors) for fit in fits):
+        leads = [[Mode(("pair", "rate"), tuple(shape))] for shape in shapes]
+        attempt("second order with a lead", (early, leads), (0 * delays, pairs(("pair", "rate"), lags, short)))
+    if lag < length / 8 and not any(only_noise(fit.errors) for fit in fits):
         run = max(problem.runs, key=lambda run: len(run.sensor))
         if modes := subspace_modes(run, early, int(max(1, min(lag / 4, length / 60 / (count + 1))))):
-            space = attempt("state space", early, [modes], steps=6)
-            # With so much freedom, a mode that the log never shows settling is drift.
-            if space.family.slowest(space.parameters).max() > length / 8:
-                fits.pop()
-    return [Candidate(fit) for fit in sorted(fits, key=lambda fit: fit.family.size)], lag, lags, delays
+            attempt("state space", (early, [modes]))
+    return [fit for fit in fits if fit is first or _settles(fit, length)]
 
 
-def _problem(
-    runs: Sequence[Run], kind: Family, parameters: Floats, weights: Floats, lag: float, lags: Floats, delays: Floats
-) -> Problem:
-    """Measure the drift in what a model leaves of the longest run."""
-    run = max(runs, key=lambda run: len(run.sensor))
-    plain = Problem([run], np.inf, lag, lags, delays)
-    errors = plain.sensor - plain.reduce([weights @ kind.responses(parameters, run.inputs)])
-    return Problem(runs, drift_memory(errors, min(run.hold, len(errors) / 10)), lag, lags, delays)
+def _settles(fit: Fit, length: int) -> bool:
+    """A richer family can turn drift or nonlinearity into a mode that the log never shows settling."""
+    slowest = fit.family.slowest(fit.parameters).max()
+    if fit.family.name == "state space":
+        return bool(slowest < length / 8)
+    return slowest < length / 2 or only_noise(fit.errors)
 
 
-def _start(problem: Problem, kind: Family, parameters: Floats) -> Fit:
+def _restart(runs: Sequence[Run], kind: Family, parameters: Floats, weights: Floats, pace: Pace) -> Fit:
+    """A model again, with the initial states and the drift that show in what it leaves."""
+    lefts = [run.sensor - weights @ kind.responses(parameters, run.inputs) for run in runs]
+    resting = [run.starts_at_rest(pace.lag, e, pace.shapes(len(e))) for run, e in zip(runs, lefts, strict=True)]
+    k = int(np.argmax([len(left) for left in lefts]))
+    errors = Problem([runs[k]], np.inf, pace, [resting[k]]).reduce([lefts[k]])
+    # The filter leaves the frequencies alone at which the test put its energy.
+    problem = Problem(runs, drift_memory(errors, min(runs[k].hold, len(errors) / 10)), pace, resting)
     return Fit(problem, kind, parameters, effective_noise(Fit(problem, kind, parameters, 1e-2).errors))
 
 
-def _refit(runs: Sequence[Run], fit: Fit, stride: int, lag: float, lags: Floats, delays: Floats) -> Fit:
-    kind, count = fit.family, len(lags)
+def _refit(runs: Sequence[Run], fit: Fit, stride: int, pace: Pace) -> Fit:
+    kind, count = fit.family, len(pace.lags)
     guess, upper, parameters = (kind.stretched(values, stride) for values in (kind.guess, kind.upper, fit.parameters))
-    spread = np.append(kind.spread[:count] * stride, kind.spread[count:])
-    kind = replace(kind, guess=guess, upper=upper, spread=spread)
-    problem = _problem(runs, kind, parameters, fit.weights / stride**kind.integrating, lag, lags, delays)
-    return refine(_start(problem, kind, parameters), steps=4)
+    kind = replace(kind, guess=guess, upper=upper, spread=np.append(kind.spread[:count] * stride, kind.spread[count:]))
+    return refine(_restart(runs, kind, parameters, fit.weights / stride**kind.integrating, pace), steps=2)
 
 
-def _excerpt(runs: Sequence[Run]) -> tuple[Sequence[Run], int]:
+def _excerpt(runs: Sequence[Run], least: int = 1) -> tuple[Sequence[Run], int]:
     """Of a long log: averages over as many samples as the inputs' pace allows, where the inputs move most."""
     total, count = sum(len(run.sensor) for run in runs), len(runs[0].inputs)
     budget = SEARCH_SAMPLES * max(1, count // 2)
     if total <= 1.5 * budget:
         return runs, 1
     longest = sorted(runs, key=lambda run: -len(run.sensor))[:20]
-    stride = int(max(1, min(np.ceil(total / budget), longest[0].hold / 16, len(longest[0].sensor) / 100)))
+    stride = int(max(1, min(np.ceil(total / budget), max(longest[0].hold / 16, least), len(longest[0].sensor) / 100)))
     excerpt = []
     for run in longest:
         length = len(run.sensor) // stride

@@ -6,9 +6,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from pidnn_kernel.arrays import Bools, Floats
+from pidnn_kernel.arrays import Floats
 from pidnn_tuner.identification.families import Family
-from pidnn_tuner.identification.fitting import Fit, Run, effective_noise
+from pidnn_tuner.identification.fitting import Fit, effective_noise
+from pidnn_tuner.identification.problem import Run
 
 FOLDS, BLOCKS = 4, 16
 
@@ -27,25 +28,20 @@ class FreeRun:
     """For each input, the step at the run's start that explains the initial state."""
 
 
-def free_run(
-    family: Family, parameters: Floats, weights: Floats, run: Run, lag: float, used: Bools | slice = slice(None)
-) -> FreeRun:
-    """The offset and the initial state are fitted to the `used` samples."""
+def free_run(family: Family, parameters: Floats, weights: Floats, run: Run, lag: float) -> FreeRun:
     forced = weights @ family.responses(parameters, run.inputs)
-    shapes = np.ones((1, len(forced)))
-    if not run.starts_at_rest(lag):
-        owned = np.array([term.input for term in family.terms]) == np.arange(len(run.inputs))[:, None]
-        shapes = np.vstack((shapes, owned * weights @ family.responses(parameters, np.ones(run.inputs.shape))))
-    known, left = shapes[:, used], (run.sensor - forced)[used]
-    gram = known @ known.T
+    left, count = run.sensor - forced, len(run.inputs)
+    owned = np.array([term.input for term in family.terms]) == np.arange(count)[:, None]
+    steps = owned * weights @ family.responses(parameters, np.ones(run.inputs.shape))
+    shapes = np.vstack((np.ones(len(forced)), steps))
+    if run.starts_at_rest(lag, left, shapes):
+        return FreeRun(forced + left.mean(), float(left.mean()), np.zeros(count))
+    gram, pull = shapes @ shapes.T, shapes @ left
     gram += np.diag(1e-9 + 1e-12 * gram.diagonal())
-    amounts = np.linalg.solve(gram, known @ left)
-    if len(shapes) > 1 and len(left):
-        # Before the log, an input was within about two standard deviations of its first value.
-        prior = (effective_noise(left - amounts @ known) / 2) ** 2 * (np.arange(len(gram)) > 0)
-        amounts = np.linalg.solve(gram + np.diag(prior), known @ left)
-    earlier = amounts[1:].astype(np.float64) if len(shapes) > 1 else np.zeros(len(run.inputs))
-    return FreeRun(forced + amounts @ shapes, float(amounts[0]), earlier)
+    # Before the log, an input was within about two standard deviations of its first value.
+    prior = (effective_noise(left - np.linalg.solve(gram, pull) @ shapes) / 2) ** 2
+    amounts = np.linalg.solve(gram + np.diag([0.0] + [prior] * count), pull).astype(np.float64)
+    return FreeRun(forced + amounts @ shapes, float(amounts[0]), amounts[1:])
 
 
 def held_out_runs(fit: Fit, runs: Sequence[Run], lag: float) -> list[Floats]:
@@ -59,7 +55,7 @@ def held_out_runs(fit: Fit, runs: Sequence[Run], lag: float) -> list[Floats]:
         parameters = np.clip(fit.parameters + shift[count:], family.lower, family.upper)
         weights = fit.weights_at(parameters, folds != fold)
         for run, part, values in zip(runs, parts, pieced, strict=True):
-            values[part == fold] = free_run(family, parameters, weights, run, lag, part != fold).values[part == fold]
+            values[part == fold] = free_run(family, parameters, weights, run, lag).values[part == fold]
     return pieced
 
 

@@ -9,20 +9,21 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from pidnn_kernel.arrays import Floats
 from pidnn_tuner.identification.families import Mode
-from pidnn_tuner.identification.fitting import Run
+from pidnn_tuner.identification.problem import Pace, Run
 from pidnn_tuner.identification.terms import respond
 
 _HORIZON = 12
 
 
-def lags_and_delays(runs: Sequence[Run], longest: int) -> tuple[float, Floats, Floats, Floats]:
-    """On a grid: the strongest input's lag, each one's best lag and dead time, and the errors that are left."""
+def grid_search(runs: Sequence[Run], longest: int) -> tuple[Pace, Floats]:
+    """Each input's best lag and dead time, one input at a time, and the errors that are left."""
     lags = np.geomspace(0.7, longest, 9)
-    sensor = np.concatenate([run.sensor for run in runs])
+    sensor = np.concatenate([run.sensor - run.sensor.mean() for run in runs])  # an integrator out of balance
     length, reach = len(sensor), max(longest // 5, 1)
     responses = np.array(
         [np.hstack([[respond("lag", 0, [math.log(lag)], u) for u in run.inputs] for run in runs]) for lag in lags]
     )
+    responses -= responses.mean(axis=-1, keepdims=True)
     size = -(-(length + reach) // 256) * 256
     spectra = rfft(responses, size).conj()
     energies = np.cumsum(responses**2, axis=-1)[..., : -reach - 1 : -1] + 1e-12
@@ -50,13 +51,13 @@ def lags_and_delays(runs: Sequence[Run], longest: int) -> tuple[float, Floats, F
         if errors is before:
             break
     main = np.argmax(weights**2 * np.sum(columns**2, axis=1))
-    return float(lags[chosen[main]]), lags[chosen], delays, errors
+    return Pace(float(lags[chosen[main]]), lags[chosen], delays), errors
 
 
 def drift_memory(errors: Floats, shortest: float) -> float:
     """The time constant of the high-pass that best whitens `errors`, taken as noise plus a random walk (Whittle).
 
-    It is at least `shortest`, so that the fit never ignores the plant's own time scale.
+    It is at least `shortest`, so that the fit never rests on the quickest changes alone.
     """
     power = np.abs(rfft(np.append(errors, errors[::-1]))[1:-1]) ** 2  # mirrored, so that the ends do not jump
     walk = 2 - 2 * np.cos(np.pi * np.arange(1, len(errors)) / len(errors))

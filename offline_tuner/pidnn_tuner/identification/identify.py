@@ -123,7 +123,7 @@ def identify(
     checks, next_test = judge(found, training, models, fit, min_fit)
     notes = [f"{t.source}: no unit of time is stated, so {unit} is assumed" for t in tables if t.time_unit is None]
     notes += _wild_values(found, [*training, *validation])
-    if plant_step is None and min(model.lag for model in models) < _OVERSAMPLED:
+    if plant_step is None and any(model.lag < _OVERSAMPLED or model.family.integrating for model in models):
         plant_step = float(f"{training[0].sample_time:.2g}")
     name = name or Path(tables[0].source).stem
     repairs += more

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -9,8 +10,8 @@ from pidnn_kernel.arrays import Floats
 from pidnn_tuner.identification.choice import choose
 from pidnn_tuner.identification.evidence import FreeRun, free_run, held_out_runs
 from pidnn_tuner.identification.families import Family
-from pidnn_tuner.identification.fitting import Run
 from pidnn_tuner.identification.logs import Record
+from pidnn_tuner.identification.problem import Run
 from pidnn_tuner.identification.terms import polynomials
 
 
@@ -53,18 +54,20 @@ class SensorModel:
     input_scales: Floats
     scale: float
 
-    @property
+    @cached_property
     def elements(self) -> tuple[Element, ...]:
         elements = []
         for j, input_scale in enumerate(self.input_scales):
             terms = [(t, w) for t, w in zip(self.family.terms, self.weights, strict=True) if t.input == j]
-            num, den = np.zeros(1), np.ones(1)
+            num: Floats = np.zeros(1)
+            den: Floats = np.ones(1)
             for shape in dict.fromkeys(term.shape for term, _ in terms):
                 top: Floats = np.zeros(1)
                 for term, weight in (pair for pair in terms if pair[0].shape == shape):
                     own, bottom = polynomials(term.kind, self.parameters[list(shape)].tolist())
                     top = np.polyadd(top, weight * np.array(own)).astype(np.float64)
-                num, den = np.polyadd(np.polymul(num, bottom), np.polymul(top, den)), np.polymul(den, bottom)
+                num = np.polyadd(np.convolve(num, bottom), np.convolve(top, den)).astype(np.float64)
+                den = np.convolve(den, bottom)
             rate = self.sample_time**self.family.integrating
             num, den = (p * self.sample_time ** np.arange(len(p))[::-1] / rate for p in (num, den))
             factor = self.scale / input_scale

@@ -38,7 +38,7 @@ def filtered(numerator: tuple[float, ...], denominator: tuple[float, ...], signa
     band = np.empty((len(denominator), len(signal)), order="F")
     for k in range(1, len(denominator)):
         band[k] = denominator[k]
-    driven = np.convolve(signal, numerator)[: len(signal)]
+    driven = np.correlate(signal, numerator[::-1], "full")[: len(signal)]
     return cast(Floats, dtbsv(len(denominator) - 1, band, driven, lower=1, diag=1, overwrite_x=1))
 
 

@@ -15,7 +15,9 @@ from pidnn_tuner.tables.numbers import Cells, is_moment, is_value, tidy
 DateOrder: TypeAlias = Literal["day-first", "month-first"]
 
 _CLOCK = re.compile(r"(\d+):(\d\d)(?::(\d\d))?([.,]\d+)?\s*([AP]M)?", re.I)
-_TIME_NAME = r"t|.*(?<![a-z])(?:time|timestamp|datetime|date|elapsed|zeit|datum|temps|tiempo)(?![a-z]).*"
+_TIME_NAME = (
+    r"t(?:_(?:ms|s|min|h|d))?|.*(?<![a-z])(?:time|timestamp|datetime|date|elapsed|zeit|datum|temps|tiempo)(?![a-z]).*"
+)
 _UNITS: dict[TimeUnit, str] = {
     "ms": "ms|msec|millis(?:econds?)?",
     "s": "s|se[ck]s?|seconds?",

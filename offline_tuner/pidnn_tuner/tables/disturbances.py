@@ -1,0 +1,180 @@
+"""A table of disturbances over time, checked against the plant that it is for."""
+
+import logging
+import re
+import unicodedata
+from collections.abc import Iterator
+from functools import lru_cache
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+
+from pidnn_kernel.arrays import Floats
+from pidnn_kernel.errors import InputError
+from pidnn_kernel.files.schema import find_name, suggest
+from pidnn_kernel.signals import SECONDS, Disturbance, Signals, names
+from pidnn_tuner.tables.layout import Heading, matches
+from pidnn_tuner.tables.sampling import LONG_GAP, usual_step
+from pidnn_tuner.tables.table import Column, DataTable, read_table
+
+_Found: TypeAlias = tuple[dict[str, tuple[Floats, Floats]], float]
+_REGULAR_ROWS = 20
+"""Fewer rows are taken as the corners of a hand-made curve, which may be any time apart."""
+_UNITS = {
+    **{name: ("time", size) for name, size in {**SECONDS, "sec": 1, "hr": 3600, "hour": 3600, "day": 86400}.items()},
+    **{name: ("volume", size) for name, size in {"l": 1e-3, "m3": 1, "ft3": 0.0283168, "gal": 3.78541e-3}.items()},
+    **{name: ("mass", size) for name, size in {"mg": 1e-3, "g": 1, "kg": 1e3, "t": 1e6, "lb": 453.592}.items()},
+    **{name: ("pressure", size) for name, size in {"pa": 1, "kpa": 1e3, "bar": 1e5, "psi": 6894.76}.items()},
+    **{name: ("power", size) for name, size in {"w": 1, "kw": 1e3}.items()},
+    "mgal": ("volume", 3785.41),
+    **{name: (name, 1) for name in "cfk"},
+}
+_SHORT = {"mgd": "mgal/d", "gpm": "gal/min", "cfs": "ft3/s"}
+
+
+def read_disturbances(path: Path, signals: Signals, columns: tuple[str, ...] = ()) -> _Found:
+    """Times from 0 and values for each disturbance that the table has, and the time that it covers.
+
+    A table without a header has the time, then `columns` or else every disturbance in order. What was repaired or
+    assumed is logged, once.
+    """
+    try:
+        status = path.stat()
+    except (OSError, ValueError):
+        return _read.__wrapped__(path, signals, columns, ())  # the table reader says what is wrong
+    return _read(path, signals, columns, (status.st_mtime_ns, status.st_size, status.st_ino))
+
+
+@lru_cache(maxsize=4)
+def _read(path: Path, signals: Signals, columns: tuple[str, ...], version: tuple[int, ...]) -> _Found:
+    if not signals.disturbances:
+        raise InputError(f"{path}: the plant has no disturbances. Declare them under [disturbances].")
+    table = read_table(path, time_unit=signals.time_unit)
+    found = _by_name(table, signals) if table.named else _by_place(table, signals, columns)
+    if table.named and len(found) < len(signals.disturbances):
+        _refuse_unreadable(path, signals, found)
+    notes = list(table.repairs)
+    if absent := [name for name in names(signals.disturbances) if name not in found]:
+        notes.append(f"has no column for {', '.join(absent)}, which stay{'s' * (len(absent) == 1)} constant")
+    if not table.named and (skipped := [c.name for c in table.columns if not any(c is f for f in found.values())]):
+        notes.append(f"did not use {', '.join(skipped)}")
+
+    start = min(column.time[0] for column in found.values())
+    series, ends = {}, []
+    for signal in signals.disturbances:
+        if column := found.get(signal.name):
+            _check_values(column, signal, table)
+            good = np.isfinite(column.values)
+            series[signal.name] = (column.time[good] - start, column.values[good])
+            ends.append(column.time[-1] - start + _hold(column.time))
+    for name, column in found.items():
+        notes += _check_gaps(column, name, table, start, start + max(ends))
+    for note in dict.fromkeys(notes):
+        logging.getLogger("pidnn.tables").warning("%s: %s", path, note)
+    return series, float(max(ends))
+
+
+def _by_name(table: DataTable, signals: Signals) -> dict[str, Column]:
+    headings = [Heading(column.name, column.name) for column in table.columns]
+    found = {}
+    for name in names(signals.disturbances):
+        places = matches(name, headings)
+        if len(places) > 1:
+            raise InputError(f"{table.source}: two columns are called '{name}'. Remove one.")
+        found |= {name: table.columns[place] for place in places}
+    absent = [name for name in names(signals.disturbances) if name not in found]
+    others = {name.casefold() for name in names(signals.all)} | {"pidnn.status"}
+    strays = [c.name for c in table.columns if c.name.casefold().removesuffix(".setpoint") not in others]
+    if absent and strays:
+        # It may be the missing one under another name, and to hold that constant would give a wrong result.
+        raise InputError(
+            f"{table.source}: header: column '{strays[0]}' is not a disturbance of the plant, and no column is called "
+            f"{' or '.join(absent)}. Rename the column, or remove it. {suggest(strays[0], absent)}"
+        )
+    if not found:
+        raise InputError(f"{table.source}: header: no column of numbers is called {' or '.join(absent)}. Add one.")
+    return found
+
+
+def _refuse_unreadable(path: Path, signals: Signals, found: dict[str, Column]) -> None:
+    """A column that is mostly empty or text is not among the table's numbers, but neither is it absent."""
+    for name in names(signals.disturbances):
+        try:
+            if name not in found:
+                read_table(path, [name], time_unit=signals.time_unit)
+                cause = "holds more text than numbers"
+                raise InputError(f"{path}: column '{name}': {cause}. Correct it, or remove it.")
+        except InputError as error:
+            if f"no column '{name}'" not in str(error):
+                raise
+
+
+def _by_place(table: DataTable, signals: Signals, columns: tuple[str, ...]) -> dict[str, Column]:
+    known = names(signals.disturbances)
+    listed = tuple(name and find_name(name, known, "columns", "disturbance") for name in columns)
+    places = [int(column.name.split()[-1]) - 2 for column in table.columns]
+    for order in (listed, known):
+        if order and places == list(range(len(order))):
+            return {name: column for name, column in zip(order, table.columns, strict=True) if name}
+    raise InputError(
+        f"{table.source}: line {table.columns[0].lines[0] if places else 1}: it has no header and {len(places) + 1} "
+        f"columns of numbers, but {len(known) + 1} are needed: time, {', '.join(known)}. Add a header that names them."
+    )
+
+
+def _check_values(column: Column, signal: Disturbance, table: DataTable) -> None:
+    theirs, ours = _size(column.unit), _size(signal.unit)
+    if theirs and ours and (theirs[0] != ours[0] or not np.isclose(theirs[1], ours[1])):
+        cure = f"Multiply it by {theirs[1] / ours[1]:.6g}" if theirs[0] == ours[0] else "Convert it"
+        raise InputError(
+            f"{table.source}: header: {signal.name} is in {column.unit}, but the plant takes {signal.unit}. "
+            f"{cure}, and correct the header."
+        )
+    low, high = signal.valid or (signal.min, signal.max)
+    outside = (column.values < low) | (column.values > high)
+    for k in np.flatnonzero(outside):
+        value, unit = column.values[k], f" {signal.unit}" * bool(signal.unit)
+        cause = "Correct the row, or widen the range in the plant file."
+        if value < 0 <= low:
+            cause = "It cannot be negative. Correct the row, or empty the cell."
+        elif outside.mean() > 0.5:
+            cause = f"So are {outside.mean():.0%} of its rows: is it in another unit"
+            cause += "?" if table.named else ", or are the columns in another order?"
+        raise InputError(
+            f"{table.source}: line {column.lines[k]}: {signal.name}{f' ({column.name})' * (not table.named)} is "
+            f"{value:g}, outside its range of {low:g} to {high:g}{unit}. {cause}"
+        )
+
+
+def _size(unit: str) -> tuple[list[str], float] | None:
+    """What a unit measures and how large it is, if it is one that is often mixed up."""
+    text = re.sub(r"[\s^°]|deg", "", unicodedata.normalize("NFKC", unit).casefold())
+    parts = [_UNITS.get(re.sub("(?<=g)(cod|n|o2)$", "", part)) for part in _SHORT.get(text, text).split("/")]
+    known = [part for part in parts if part]
+    if len(known) < len(parts):
+        return None
+    return [kind for kind, _ in known], known[0][1] / float(np.prod([size for _, size in known[1:]]))
+
+
+def _hold(time: Floats) -> float:
+    """The last row holds for a usual step."""
+    return usual_step(time) if len(time) > 1 else 0.0
+
+
+def _check_gaps(column: Column, name: str, table: DataTable, start: float, end: float) -> Iterator[str]:
+    good = np.flatnonzero(np.isfinite(column.values))
+    if len(good) < 2:
+        raise InputError(f"{table.source}: {name} needs at least two rows with a number")
+    step = usual_step(column.time)
+    regular = len(good) >= _REGULAR_ROWS and (np.abs(np.diff(column.time) / step - 1) < 0.5).mean() > 0.8
+    edges, rows = np.r_[start - step, column.time[good], end], np.r_[-1, good, len(column.time)]
+    apart = np.diff(edges)
+    for k in np.flatnonzero((np.diff(rows) > LONG_GAP) | (regular & (apart > LONG_GAP * step))):
+        line = column.lines[min(rows[k] + 1, len(column.time) - 1)]
+        raise InputError(
+            f"{table.source}: line {line}: {name} has no value for {apart[k] - step:.4g} {table.time_unit}, too long "
+            "to bridge. Fill the gap, or cut the table there."
+        )
+    for k in np.flatnonzero(regular & (np.diff(column.time) > 1.5 * step))[:1]:
+        yield f"bridged missing rows, first before line {column.lines[k + 1]}"
