@@ -78,7 +78,7 @@ def _first_order(runs: Sequence[Run]) -> tuple[Fit, Pace]:
     """A rough fit shows the drift and the initial states, and a second one allows for them."""
     length, count = max(len(run.sensor) for run in runs), len(runs[0].inputs)
     memory = max(length / 30, 3)
-    pace, errors = grid_search([run.without_drift(memory) for run in runs], length)
+    pace, errors = grid_search([run.without_drift(memory) for run in runs], length, runs[0].starts_at_rest(memory))
 
     def around(pace: Pace) -> Family:
         # The prior pulls a weak path's lag towards the strongest one's.

@@ -15,15 +15,17 @@ from pidnn_tuner.identification.terms import respond
 _HORIZON = 12
 
 
-def grid_search(runs: Sequence[Run], longest: int) -> tuple[Pace, Floats]:
+def grid_search(runs: Sequence[Run], longest: int, resting: bool) -> tuple[Pace, Floats]:
     """Each input's best lag and dead time, one input at a time, and the errors that are left."""
     lags = np.geomspace(0.7, longest, 9)
-    sensor = np.concatenate([run.sensor - run.sensor.mean() for run in runs])  # an integrator out of balance
+    sensor = np.concatenate([run.sensor for run in runs])
     length, reach = len(sensor), max(longest // 5, 1)
     responses = np.array(
         [np.hstack([[respond("lag", 0, [math.log(lag)], u) for u in run.inputs] for run in runs]) for lag in lags]
     )
-    responses -= responses.mean(axis=-1, keepdims=True)
+    if not resting:  # An integrator that is out of balance ramps, which the high-pass has turned into a constant.
+        sensor -= sensor.mean()
+        responses -= responses.mean(axis=-1, keepdims=True)
     size = -(-(length + reach) // 256) * 256
     spectra = rfft(responses, size).conj()
     energies = np.cumsum(responses**2, axis=-1)[..., : -reach - 1 : -1] + 1e-12

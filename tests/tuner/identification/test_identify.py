@@ -176,7 +176,8 @@ def test_the_ranges_hold_the_true_gains_under_drift():
 
 def test_a_plant_file_gives_limits_and_safe_values_and_default_columns(tmp_path):
     (tmp_path / "rig.toml").write_text(
-        abs(e.gain - gain) <= e.margin < abs(gain) for e, gain in zip(row.values(), (12.8, -8), strict=True)
+        'time_unit = "h"\n[actuators.A]\nmin = 0\nmax = 100\nsafe = 0\n'
+        '[sensors.Bottom]\nmin = -50\nmax = 50\nunit = "%"'
     )
     log = save(column(b=np.zeros(800)), tmp_path / "log.csv")
     plant = pidnn.identify(log, signals=tmp_path / "rig.toml").plant
