@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING
 from pidnn_kernel import __version__ as __version__
 
 if TYPE_CHECKING:
+    from pidnn_tuner.wastewater.benchmark import BenchmarkResult as BenchmarkResult
+    from pidnn_tuner.wastewater.benchmark import benchmark as benchmark
     from pidnn_tuner.plants.python import make_plant as make_plant
     from pidnn_tuner.tables.table import read_table as read_table
     from pidnn_tuner.identification.result import Identification as Identification
@@ -64,6 +66,8 @@ if TYPE_CHECKING:
     from pidnn_tuner.tuning.tune import tune as tune
 else:
     _HOMES = {
+        "BenchmarkResult": "pidnn_tuner.wastewater.benchmark",
+        "benchmark": "pidnn_tuner.wastewater.benchmark",
         "make_plant": "pidnn_tuner.plants.python",
         "read_table": "pidnn_tuner.tables.table",
         "Identification": "pidnn_tuner.identification.result",

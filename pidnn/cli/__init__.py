@@ -10,7 +10,7 @@ from pidnn_kernel import __version__
 from pidnn_kernel.errors import PidnnError
 
 # In the order of the work. Each is the function of that name in the module of that name.
-COMMANDS: tuple[str, ...] = ("demo", "plants", "identify", "excite", "analyze", "tune", "simulate", "serve", "hil", "run", "tell", "export")
+COMMANDS: tuple[str, ...] = ("demo", "plants", "identify", "excite", "analyze", "tune", "benchmark", "simulate", "serve", "hil", "run", "tell", "export")
 
 
 def _print_version(wanted: bool) -> None:

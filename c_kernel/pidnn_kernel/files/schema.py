@@ -2,6 +2,7 @@
 
 import difflib
 import math
+import re
 import tomllib
 import types
 from collections.abc import Iterable
@@ -35,7 +36,10 @@ def parse_toml(text: str, kind: type[T], source: str) -> T:
     try:
         return convert(tomllib.loads(text), kind, source)
     except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{source}: not valid TOML, or cut off: {error}") from None
+        place = re.search(r"at line (\d+)", str(error))
+        line = f": {text.split(chr(10))[int(place[1]) - 1].strip()[:100]!r}" if place else ""
+        cure = "Write numbers like 0.5, and put text in straight quotes."
+        raise InputError(f"{source}: not valid TOML, or cut off: {error}{line}. {cure}") from None
     except RecursionError:
         raise InputError(f"{source}: nested too deeply") from None
 

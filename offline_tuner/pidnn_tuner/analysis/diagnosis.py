@@ -74,8 +74,6 @@ def diagnose(plant: LoadedPlant) -> Diagnosis:
     zeros = np.zeros(0, dtype=np.complex128)
     if checks[-1].passed:
         checks.append(check_reach(plant, cases[0]))
-        if len(actuators) == len(exact) < len(sensors) and not any(case.linear.integrators for case in cases):
-            checks.append(_check_room_for_peaks(plant, cases, exact))
         if len(cases) > 1:
             checks.append(check_signs(plant, cases, pairs))
         zeros = right_half_plane_zeros(linear, rows, len(actuators))
@@ -138,24 +136,6 @@ def _check_independence(plant: LoadedPlant, cases: tuple[Case, ...], exact: list
             )
             return Check(name="independent loops", passed=False, detail=detail)
     return Check(name="independent loops", passed=True)
-
-
-def _check_room_for_peaks(plant: LoadedPlant, cases: tuple[Case, ...], exact: list[int]) -> Check:
-    """With every actuator spoken for, the plant alone fixes S and T at rest: the other sensors are dragged along."""
-    gains = [gain_matrix(case.linear, len(exact)) for case in cases]
-    dragged = max((gain @ np.linalg.inv(gain[exact]) for gain in gains), key=lambda t: np.linalg.norm(t, 2))
-    floor, goals = float(np.linalg.norm(dragged, 2)), plant.goals
-    limit = min(goals.max_sensitivity, goals.max_complementary_sensitivity)
-    dragged[exact] = 0
-    name = plant.signals.sensors[int(np.abs(dragged).max(1).argmax())].name
-    detail = (
-        f"holding the exact sensors moves {name} so far that no controller has lower peaks. Widen the span of {name}, "
-        "or raise max_sensitivity, max_complementary_sensitivity and max_perturbed_sensitivity well above this"
-    )
-    passed = floor <= limit
-    return Check(
-        name="least peak sensitivity", passed=passed, value=floor, limit=limit, detail="" if passed else detail
-    )
 
 
 def _span_notes(plant: LoadedPlant, gains: Floats) -> list[str]:

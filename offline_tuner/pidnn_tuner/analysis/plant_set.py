@@ -1,14 +1,14 @@
 """The plants that a controller must cope with: each operating point, and corners of the model error."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
 
 from pidnn_kernel.arrays import Floats
-from pidnn_kernel.signals import names
-from pidnn_tuner.analysis.gains import gain_matrix, relative_gains
+from pidnn_kernel.signals import names, ranges, spans
+from pidnn_tuner.analysis.gains import exact_sensors, gain_matrix, relative_gains
 from pidnn_tuner.plants.linear import LinearPlant
 from pidnn_tuner.plants.plant import LoadedPlant, OperatingPoint
 
@@ -25,7 +25,35 @@ class Case:
 
 def nominal_cases(plant: LoadedPlant) -> tuple[Case, ...]:
     """The model as it is, at each operating point."""
-    return tuple(Case(point.name, plant.linearise(point), True, point) for point in plant.points)
+    return tuple(Case(point.name, plant.linearise(point), True, point) for point in _working_points(plant))
+
+
+def is_cramped(plant: LoadedPlant, point: OperatingPoint) -> bool:
+    """Whether an actuator is at or near a limit, as a heater is in a plant that rests at ambient."""
+    low, high = ranges(plant.signals.actuators)
+    return bool((np.minimum(point.actuators - low, high - point.actuators) < 0.05 * (high - low)).any())
+
+
+def _working_points(plant: LoadedPlant) -> list[OperatingPoint]:
+    """The declared points, then where the loop will really run, if they do not show that."""
+    signals, points, exact = plant.signals, list(plant.points), exact_sensors(plant)
+    if not exact or plant.structure.biases or plant.graph is None:
+        return points
+    low, high = ranges(signals.actuators)
+
+    def add(name: str, values: Floats) -> None:
+        point = plant.rest_at(np.where(np.isin(np.arange(len(values)), exact), values, np.nan))
+        if point and ((low <= point.actuators) & (point.actuators <= high)).all():
+            points.append(replace(point, name=name))
+
+    distances = [(np.abs(signals.setpoints - point.measurements) / spans(signals.sensors))[exact] for point in points]
+    if np.max(distances, axis=1).min() > 0.02 and (not plant.is_linear or is_cramped(plant, points[0])):
+        add("the set points", signals.setpoints)
+    if all(is_cramped(plant, point) for point in points):
+        inside = plant.steady_state(np.clip(points[0].actuators, 0.75 * low + 0.25 * high, 0.25 * low + 0.75 * high))
+        if inside is not None:
+            add("a point off the limits", np.clip(inside, *ranges(signals.sensors)))
+    return points
 
 
 def plant_set(plant: LoadedPlant) -> tuple[Case, ...]:
@@ -50,7 +78,7 @@ def _corners(plant: LoadedPlant, centre: Case) -> Iterator[Case]:
         if (key := (gains.tobytes(), longer, str(values))) in seen:
             continue
         seen.add(key)
-        words = [centre.name] if len(plant.points) > 1 else []
+        words = [centre.name] if len(plant.points) > 1 or centre.point is not plant.points[0] else []
         words += [label] if (gains != 1).any() else []
         words += [f"delays {100 * longer:+.3g} %"] if longer else []
         words += [f"{name} = {value:g}" for name, value in values.items()]

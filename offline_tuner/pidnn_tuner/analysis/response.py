@@ -62,12 +62,20 @@ class Loop:
         return np.asarray(np.eye(plant.shape[1]) + plant @ controller)
 
     def gain(self, kind: Kind, angles: Floats, difference: Complexes | None = None) -> Floats:
-        """The largest singular value of S, T or K S."""
+        """The largest singular value of S, T or K S.
+
+        The loop is cut at the sensors or, if they are fewer, at the actuators. At the sensors, those that no
+        actuator is left for would put a floor under S and T that no controller lowers.
+        """
+        sensors, actuators = self.law.weights.output.shape[::2]
+        if at_actuators := actuators < sensors:
+            difference = np.eye(actuators) + self._forward(angles)
         closed = np.linalg.inv(self.difference(angles) if difference is None else difference)
         if kind == "T":
             closed = np.eye(closed.shape[-1]) - closed
         elif kind == "KS":
-            closed = feedback_response(self.law, np.exp(1j * angles)) @ closed
+            controller = feedback_response(self.law, np.exp(1j * angles))
+            closed = closed @ controller if at_actuators else controller @ closed
         return largest_gain(np.asarray(closed, dtype=np.complex128))
 
     @cached_property

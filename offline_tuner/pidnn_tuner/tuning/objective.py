@@ -28,7 +28,8 @@ from pidnn_tuner.tuning.trials import Trial
 
 TRACKING_MARGIN = 0.02
 _LONGEST_HORIZON = 400_000  # samples
-_LOAD_WEIGHT = 0.5
+_FREE_OVERSHOOT, _OVERSHOOT_PRICE = 0.1, 5
+_LOAD_WEIGHT = 0.45
 _STEP_GOAL_WEIGHT = 0.2
 """Where goals conflict, those on the step response give way before those on robustness."""
 
@@ -158,7 +159,10 @@ class Objective:
     def _reduce(self, figures: Floats) -> Floats:
         training = self.training
         with np.errstate(all="ignore"):
-            cost = (figures[:, :, 1] * training.weights).sum(1) / (training.weights > 0).sum()
+            # Least error alone overshoots by a quarter. Unless the user has set a limit, that is made to cost.
+            overshoot = figures[:, :, self.loop.tally.column("overshoot")] * (self.plant.goals.max_overshoot is None)
+            spoilt = 1 + _OVERSHOOT_PRICE * has_error_cost(self.plant) * np.clip(overshoot - _FREE_OVERSHOOT, 0, 1) ** 2
+            cost = (figures[:, :, 1] * spoilt * training.weights).sum(1) / (training.weights > 0).sum()
             constraints = (figures[:, training.run, training.column] - training.limit) * training.scale
         survived = figures[:, :, 0].mean(1)
         sound = (survived == 1) & np.isfinite(cost) & np.isfinite(constraints).all(1)

@@ -100,8 +100,7 @@ def _make_tally(plant: LoadedPlant) -> Tally:
     tally.add("late error", tally.peak(late * ca.mmax(sizes[exact])) * per_size if exact else ca.SX(0))
 
     stepped = ca.dot(direction, errors) * per_size
-    if goals.max_overshoot is not None:
-        tally.add("overshoot", ca.fmax(tally.peak(-stepped), 0))
+    tally.add("overshoot", ca.fmax(tally.peak(-stepped), 0))
     if goals.max_settling_time is not None:
         tally.add("settling time", tally.peak((ca.fabs(stepped) > SETTLED) * tally.time))
         # The time itself moves in jumps. This is the same goal in a form that has a slope.

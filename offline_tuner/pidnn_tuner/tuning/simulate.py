@@ -106,12 +106,14 @@ def choose_scenario(
 
 
 def tour(plant: LoadedPlant, controller: Controller) -> Scenario:
-    """Each trial at the first operating point, there and back, with time to settle; then to the set points."""
-    cases = nominal_cases(plant)[:1]
+    """Each trial at the first operating point that has any, there and back, with time to settle; then to the set points."""
+    cases = nominal_cases(plant)
     trials = [trial for trial in make_trials(plant, cases) if trial.kind != "noise"]
+    case = trials[0].case if trials else cases[0]
+    trials = [trial for trial in trials if trial.case is case or trial.kind == "start"]
     loop = goal_loop(plant)
     hold = max((settle(loop, controller, trial).hold for trial in trials), default=100 * plant.sample_time)
-    signals, point = plant.signals, cases[0].point
+    signals, point = plant.signals, case.point
     rest = Event(
         setpoint={s.name: y for s, y in zip(signals.sensors, point.measurements.tolist(), strict=True)},
         load=dict.fromkeys((actuator.name for actuator in signals.actuators), 0.0),
@@ -124,6 +126,6 @@ def tour(plant: LoadedPlant, controller: Controller) -> Scenario:
         for trial in trials:
             yield from (trial.event,) if trial.kind == "start" else (trial.event, rest)
 
-    lead = math.ceil(hold / 4 / plant.sample_time) * plant.sample_time
+    lead = math.ceil(hold / 4 / plant.sample_time) * plant.sample_time if case is cases[0] else 2 * hold
     events = [msgspec.structs.replace(event, at=lead + k * hold) for k, event in enumerate(changes())]
     return Scenario(duration=lead + max(len(events), 1) * hold, events=(rest, *events))

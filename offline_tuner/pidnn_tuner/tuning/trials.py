@@ -9,7 +9,7 @@ import numpy as np
 from pidnn_kernel.arrays import Floats
 from pidnn_kernel.signals import names, ranges, spans
 from pidnn_tuner.analysis.gains import exact_sensors, gain_matrix, typical_frequency
-from pidnn_tuner.analysis.plant_set import Case
+from pidnn_tuner.analysis.plant_set import Case, is_cramped
 from pidnn_tuner.brief.scenarios import Event, Scenario
 from pidnn_tuner.engine.runs import Run
 from pidnn_tuner.plants.plant import LoadedPlant
@@ -35,7 +35,7 @@ class Trial:
 
     def run(self, plant: LoadedPlant, duration: float, setpoints: Floats) -> Run:
         """Of `setpoints`, only the biases are used: the other loops start at rest."""
-        point = plant.rest(self.case.point.name)
+        point = self.case.point
         biased = np.isin(names(plant.signals.sensors), list(plant.structure.biases))
         scenario = Scenario(duration=duration, events=(self.event,), noise=self.kind == "noise")
         return Run.of(plant, scenario, np.where(biased, setpoints, point.measurements), point=point)
@@ -45,7 +45,8 @@ def make_trials(plant: LoadedPlant, cases: tuple[Case, ...]) -> list[Trial]:
     """The trials at each operating point, then the move from the nominal point to the set points."""
     signals, exact = plant.signals, exact_sensors(plant)
     nominal = [case for case in cases if case.nominal]
-    trials = [trial for case in nominal for trial in _around(plant, case, len(nominal) > 1)]
+    roomy = [case for case in nominal if not is_cramped(plant, case.point)] or nominal
+    trials = [trial for case in roomy for trial in _around(plant, case, len(nominal) > 1)]
     distance = np.abs(signals.setpoints - nominal[0].point.measurements) / spans(signals.sensors)
     if distance[exact].max(initial=0) > STEP / 5:
         targets = Event(setpoint={signals.sensors[s].name: signals.sensors[s].target for s in exact})

@@ -3,7 +3,16 @@
 #include "interface.h"
 #include "model.h"
 
-#define N (SENSORS > ACTUATORS ? SENSORS : ACTUATORS)
+/* The loop is cut on its narrower side. At the actuators that is the same algebra with P and K transposed. */
+#if SENSORS > ACTUATORS
+#define LOOPS ACTUATORS
+#define N SENSORS
+#define CELL(matrix, row, column) (matrix)->at[column][row]
+#else
+#define LOOPS SENSORS
+#define N ACTUATORS
+#define CELL(matrix, row, column) (matrix)->at[row][column]
+#endif
 #define SQUARINGS 7
 
 typedef struct { lane re, im; } cx;
@@ -32,8 +41,8 @@ static void feedback(const pidnn_params *c, cx z, matrix *k)
         const cx p = scale(filter, -n->b[PIDNN_P]), i = scale(mul(filter, total), -n->b[PIDNN_I]);
         const cx d = scale(mul(mul(filter, change), low_pass(n->pole, back)), -n->b[PIDNN_D]);
         for (int h = 0; h < ACTUATORS; h++)
-            k->at[h][s] = add(add(scale(p, pidnn_weight(c, s, PIDNN_P, h)), scale(i, pidnn_weight(c, s, PIDNN_I, h))),
-                              scale(d, pidnn_weight(c, s, PIDNN_D, h)));
+            CELL(k, h, s) = add(add(scale(p, pidnn_weight(c, s, PIDNN_P, h)), scale(i, pidnn_weight(c, s, PIDNN_I, h))),
+                                scale(d, pidnn_weight(c, s, PIDNN_D, h)));
     }
 }
 
@@ -68,18 +77,18 @@ static cx determinant(matrix *m, int n)
 static cx invert(matrix *m)
 {
     cx result = real(v_all(1));
-    for (int p = 0; p < SENSORS; p++) {
+    for (int p = 0; p < LOOPS; p++) {
         const cx reciprocal = inverse(m->at[p][p]);
         result = mul(result, m->at[p][p]);
         m->at[p][p] = real(v_all(1));
-        for (int j = 0; j < SENSORS; j++)
+        for (int j = 0; j < LOOPS; j++)
             m->at[p][j] = mul(m->at[p][j], reciprocal);
-        for (int i = 0; i < SENSORS; i++) {
+        for (int i = 0; i < LOOPS; i++) {
             const cx factor = m->at[i][p];
             if (i == p)
                 continue;
             m->at[i][p] = real(v_all(0));
-            for (int j = 0; j < SENSORS; j++)
+            for (int j = 0; j < LOOPS; j++)
                 m->at[i][j] = sub(m->at[i][j], mul(factor, m->at[p][j]));
         }
     }
@@ -90,7 +99,7 @@ static cx invert(matrix *m)
 static lane gram(matrix *restrict out, const matrix *a, int rows, lane factor)
 {
     lane trace = v_all(0);
-    for (int i = 0; i < SENSORS; i++) {
+    for (int i = 0; i < LOOPS; i++) {
         for (int j = 0; j <= i; j++) {
             cx sum = mul(conjugate(a->at[0][i]), a->at[0][j]);
             for (int k = 1; k < rows; k++)
@@ -103,25 +112,25 @@ static lane gram(matrix *restrict out, const matrix *a, int rows, lane factor)
     return trace;
 }
 
-/* The largest singular value: exact up to two sensors. Above that it is tr(G^(m+1)) / tr(G^m) for the Gram
+/* The largest singular value: exact up to two loops. Above that it is tr(G^(m+1)) / tr(G^m) for the Gram
  * matrix G and a large m, which is low by a few parts in a thousand at most, and smooth where two values meet. */
 static lane peak(const matrix *a, int rows, scratch *w)
 {
     lane trace = gram(&w->gram, a, rows, v_all(1)), sum = v_all(0);
-#if SENSORS == 1
+#if LOOPS == 1
     return v_sqrt(trace + sum);
-#elif SENSORS == 2
+#elif LOOPS == 2
     sum = w->gram.at[0][0].re - w->gram.at[1][1].re;
     return v_sqrt((trace + v_sqrt(sum * sum + 4 * norm(w->gram.at[0][1]))) * 0.5);
 #else
     const matrix *power = &w->gram;
     for (int round = 0; round < SQUARINGS; round++) {
         matrix *next = round % 2 ? &w->power : &w->next;
-        trace = gram(next, power, SENSORS, 1 / (trace * trace + 1e-300));
+        trace = gram(next, power, LOOPS, 1 / (trace * trace + 1e-300));
         power = next;
     }
-    for (int i = 0; i < SENSORS; i++)
-        for (int j = 0; j < SENSORS; j++)
+    for (int i = 0; i < LOOPS; i++)
+        for (int j = 0; j < LOOPS; j++)
             sum += mul(w->gram.at[i][j], power->at[j][i]).re;
     return v_sqrt(sum / (trace + 1e-300));
 #endif
@@ -131,17 +140,17 @@ static lane peak(const matrix *a, int rows, scratch *w)
 static cx probe_free(const matrix *plant, int all_peaks, scratch *w, lane *peaks)
 {
     cx result;
-    product(&w->s, plant, &w->k, SENSORS, ACTUATORS, SENSORS);
-    for (int s = 0; s < SENSORS; s++)
+    product(&w->s, plant, &w->k, LOOPS, N, LOOPS);
+    for (int s = 0; s < LOOPS; s++)
         w->s.at[s][s].re += 1;
     result = invert(&w->s);
-    peaks[0] = peak(&w->s, SENSORS, w);
+    peaks[0] = peak(&w->s, LOOPS, w);
     if (all_peaks) {
-        product(&w->m, &w->k, &w->s, ACTUATORS, SENSORS, SENSORS);
-        peaks[2] = peak(&w->m, ACTUATORS, w);
-        for (int s = 0; s < SENSORS; s++)
+        product(&w->m, &w->k, &w->s, N, LOOPS, LOOPS);
+        peaks[2] = peak(&w->m, N, w);
+        for (int s = 0; s < LOOPS; s++)
             w->s.at[s][s].re -= 1;
-        peaks[1] = peak(&w->s, SENSORS, w);
+        peaks[1] = peak(&w->s, LOOPS, w);
     }
     return result;
 }
@@ -154,7 +163,7 @@ static cx probe_limited(const pidnn_params *c, cx z, const unsigned char *set, s
     int member[ACTUATORS], size = 0;
     for (int j = 0; j < ACTUATORS; j++) {
         for (int h = 0; h < ACTUATORS; h++)
-            w->m.at[h][j] = set[j] ? scale(sum, c->tracking[h * ACTUATORS + j]) : w->kp.at[h][j];
+            w->m.at[h][j] = set[j] ? scale(sum, c->tracking[h * ACTUATORS + j]) : CELL(&w->kp, h, j);
         w->m.at[j][j].re += 1;
         if (set[j])
             member[size++] = j;
@@ -187,12 +196,13 @@ static void run_job(const engine_sweep *sweep, count first, count begin, lane *w
             feedback(&law, z, &w->k);
         for (int s = 0; moved && s < SENSORS; s++)
             for (int h = 0; h < ACTUATORS; h++)
-                plant->at[s][h] = read_cx(response + 2 * (s * ACTUATORS + h));
+                CELL(plant, s, h) = read_cx(response + 2 * (s * ACTUATORS + h));
         if (probe.limited < 0) {
             result = probe_free(plant, probe.limited == PROBE_ALL_PEAKS, w, peaks);
         } else {
             if (moved || last.limited < 0)
-                product(&w->kp, &w->k, plant, ACTUATORS, SENSORS, ACTUATORS);
+                product(&w->kp, N == ACTUATORS ? &w->k : plant, N == ACTUATORS ? plant : &w->k, ACTUATORS, SENSORS,
+                        ACTUATORS);
             result = probe_limited(&law, z, sweep->sets + probe.limited * ACTUATORS, w);
         }
         last = probe;
