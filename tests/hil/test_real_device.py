@@ -45,7 +45,7 @@ def test_an_unchecked_failed_or_edited_controller_is_refused(tanks, pi, checked,
             pidnn.hil(tanks, controller, STEP, link=device.file, arm=True)
     assert device.state.requests == 0
     waived = pidnn.hil(tanks, pi, {"duration": 2}, link=device.file, arm=True, unchecked=True, speed=100)
-    assert "--unchecked" in waived.notes[0]
+    assert "--unchecked" in waived.notes[-1]
 
 
 def test_what_only_a_model_can_do_is_refused(tanks, checked, device):

@@ -111,3 +111,21 @@ def test_the_seed_decides_the_noise_and_the_faults(tanks, pi):
     first, again, other = (pidnn.hil(tanks, pi, STORMY, seed=seed).trace for seed in (1, 1, 2))
     assert_same(first, again, 0)
     assert (first.extras["pidnn.link_fault"] != other.extras["pidnn.link_fault"]).any()
+
+
+def test_a_plant_that_is_a_python_object_runs_on_every_route():
+    class Tank:
+        level = 1.0
+
+        def step(self, u):
+            self.level += 0.2 * (u[0] - self.level)
+            return [self.level]
+
+    signals = pidnn.Signals(
+        sensors=(pidnn.Sensor(name="level", min=0, max=4, nominal=1, noise=0.001),),
+        actuators=(pidnn.Actuator(name="pump", min=0, max=4, nominal=1),),
+    )
+    plant, pi = pidnn.make_plant(signals, stepper=Tank, sample_time=1), pidnn.Controller.from_gains(1, 0.2)
+    wired = pidnn.hil(plant, pi, via="modbus-tcp")
+    assert wired.passed, wired
+    assert_same(wired.trace, pidnn.hil(plant, pi).trace, 1e-5)

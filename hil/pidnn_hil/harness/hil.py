@@ -82,6 +82,8 @@ def hil(
             raise CheckError(f"{original.source}: refused, because it is unstable on {case.plant.source}")
         file = load_link(link, case.controller.signals)
         record, route = on_device(case, file, armed=arm, speed=speed), file.keys.url
+        if speed != 1:
+            notes.append(f"The loop ran {speed:g} times faster than its sample time, for a simulator.")
         if arm and not case.controller.passed:
             notes.append("The controller was armed with --unchecked.")
     else:
