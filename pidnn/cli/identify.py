@@ -62,7 +62,7 @@ def _show(result: "Identification", plant: Path | None, report: Path | None) -> 
     for line in (*result.repairs, *result.notes):
         out.print(f"{line}.")
     rows = [
-        (sensor, name, f"{e.gain:.4g} ± {e.margin:.2g}", f"{e.lag:.3g}", f"{e.delay:.3g}", result.families[sensor])
+        (sensor, name, f"{e.gain:.4g} ± {e.margin:.2g}", e.lag, e.delay, result.families[sensor])
         for sensor, row in result.elements.items()
         for name, e in row.items()
     ]

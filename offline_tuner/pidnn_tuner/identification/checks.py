@@ -14,6 +14,8 @@ MIN_FIT = 50.0
 LEAST_MOVE = 1.0
 """In percent of the actuator's span."""
 MAX_CORRELATION = 0.98
+MAX_FEEDBACK = 0.6
+_PAST = 4
 
 
 def judge(
@@ -36,6 +38,7 @@ def judge(
         checks.append(
             _independence(np.array(names((*signals.actuators, *signals.disturbances)))[moved], centred[moved])
         )
+    checks += _feedback(signals, max(records, key=lambda record: record.inputs.shape[1]))
     # An integrating sensor's gain is a rate, so each row is scaled by its own size.
     sizes = np.linalg.norm(np.hypot(gains, margins) * models[0].input_scales[:count], axis=1, keepdims=True)
     scales = models[0].input_scales[:count] / (sizes + 1e-300)
@@ -64,6 +67,33 @@ def _independence(inputs: Sequence[str], centred: Floats) -> Check:
     detail = f"{' and '.join(together)} moved together, so their effects cannot be told apart" if together else ""
     value = float(correlations.max(initial=0))
     return Check(name="correlation of inputs", passed=not together, value=value, limit=MAX_CORRELATION, detail=detail)
+
+
+def _feedback(signals: Signals, record: Record) -> list[Check]:
+    """With a loop in auto and a still set point, the best fit is the controller's inverse, with the wrong sign.
+
+    So the sensors must not explain most of those changes in an actuator that the inputs' own past leaves open.
+    An actuator that mostly stands still is not in auto.
+    """
+    moves, changes = np.diff(record.inputs[:, :20_000]), np.diff(record.sensors[:, :20_000])
+    busy = np.flatnonzero(np.mean(moves[: len(signals.actuators)] != 0, axis=1) > 0.3)
+    if not len(busy) or moves.shape[1] < 5 * _PAST * (len(moves) + len(changes)):
+        return []
+
+    def unexplained(*known: Floats) -> Floats:
+        rows = np.vstack([*known, np.ones(moves.shape[1] - _PAST)])
+        rows /= np.linalg.norm(rows, axis=1, keepdims=True) + 1e-300
+        own = moves[busy, _PAST:]
+        left: Floats = np.var(own - np.linalg.lstsq(rows @ rows.T, rows @ own.T)[0].T @ rows, axis=1)
+        return left + 1e-9 * np.mean(own**2, axis=1)
+
+    past = [moves[:, _PAST - k : -k] for k in range(1, _PAST + 1)]
+    seen = [changes[:, _PAST - k : -k or None] for k in range(_PAST + 1)]
+    shares = (1 - unexplained(*past, *seen) / unexplained(*past)).clip(0)
+    led = [signals.actuators[j].name for j in busy[shares > MAX_FEEDBACK]]
+    detail = f"{' and '.join(led)} followed the sensors, so the log shows a controller, not the plant" if led else ""
+    name = "share of moves due to feedback"
+    return [Check(name=name, passed=not led, value=float(shares.max()), limit=MAX_FEEDBACK, detail=detail)]
 
 
 def _signs(signals: Signals, gains: Floats, margins: Floats) -> Check:

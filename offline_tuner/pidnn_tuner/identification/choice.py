@@ -143,10 +143,16 @@ def _settles(fit: Fit, length: int) -> bool:
 
 def _restart(runs: Sequence[Run], kind: Family, parameters: Floats, weights: Floats, pace: Pace) -> Fit:
     """A model again, with the initial states and the drift that show in what it leaves."""
-    lefts = [run.sensor - weights @ kind.responses(parameters, run.inputs) for run in runs]
-    resting = [run.starts_at_rest(pace.lag, e, pace.shapes(len(e))) for run, e in zip(runs, lefts, strict=True)]
-    k = int(np.argmax([len(left) for left in lefts]))
-    errors = Problem([runs[k]], np.inf, pace, [resting[k]]).reduce([lefts[k]])
+    responses = [kind.responses(parameters, run.inputs) for run in runs]
+
+    def rests(run: Run, own: Floats) -> bool:
+        # With the run's own best gains, so that a wrong gain does not pass for an initial state.
+        left = run.sensor - np.linalg.lstsq(own @ own.T, own @ run.sensor)[0] @ own
+        return run.starts_at_rest(pace.lag, left, pace.shapes(len(left)))
+
+    resting, k = list(map(rests, runs, responses)), int(np.argmax([len(run.sensor) for run in runs]))
+    plain = Problem([runs[k]], np.inf, pace, [resting[k]])
+    errors = plain.sensor - plain.reduce([weights @ responses[k]])
     # The filter leaves the frequencies alone at which the test put its energy.
     problem = Problem(runs, drift_memory(errors, min(runs[k].hold, len(errors) / 10)), pace, resting)
     return Fit(problem, kind, parameters, effective_noise(Fit(problem, kind, parameters, 1e-2).errors))

@@ -155,6 +155,23 @@ def test_a_useless_model_is_refused_with_the_reason_and_the_next_test(log, reaso
     assert not list(tmp_path.iterdir())
 
 
+def in_auto(setpoints, upset):
+    log, level, total = {"u": [], "y": []}, 0.0, 0.0
+    for setpoint, error in zip(setpoints, np.cumsum(noise(0, upset)) + noise(1, 0.01), strict=True):
+        total += 0.05 * (setpoint - level - error)
+        log["y"].append(level + error)
+        log["u"].append(total + setpoint - level - error)
+        level += 0.05 * (2 * log["u"][-1] - level)
+    return pidnn.identify(log, "u", "y", sample_time=1)
+
+
+def test_a_loop_in_auto_is_refused_unless_its_set_point_moved():
+    assert "u followed the sensors" in failures(in_auto(np.zeros(800), 0.1))
+    moved = in_auto(prbs(0, hold=50), 0.005)
+    assert moved.passed
+    assert moved.elements["y"]["u"].gain == pytest.approx(2, rel=0.05)
+
+
 def test_a_weak_cross_gain_may_be_of_either_sign():
     log = column() | {"top": respond([12.8], [16.7, 1], 1, prbs(1)) + noise(0, 0.3)}
     result = pidnn.identify(log, "a,b", "top,bottom")
