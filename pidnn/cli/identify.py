@@ -28,7 +28,7 @@ def identify(
     fault_codes: Annotated[str, typer.Option(metavar="X,Y", help="Numbers that stand for a bad reading.")] = "",
     decimal: Annotated[Literal[".", ","] | None, typer.Option(help="The decimal mark, if ambiguous.")] = None,
     dates: Annotated[Literal["day-first", "month-first"] | None, typer.Option(help="If dates are ambiguous.")] = None,
-    sheet: Annotated[str | None, typer.Option(help="Of a workbook. By default the first.")] = None,
+    sheet: Annotated[str | None, typer.Option(help="Of a workbook. By default the first with data.")] = None,
     json: Json = False,
 ) -> None:
     """Fit a model to logged data, and write it as a plant file unless it cannot be trusted."""

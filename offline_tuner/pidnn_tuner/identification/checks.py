@@ -84,8 +84,9 @@ def _feedback(signals: Signals, record: Record) -> list[Check]:
         rows = np.vstack([*known, np.ones(moves.shape[1] - _PAST)])
         rows /= np.linalg.norm(rows, axis=1, keepdims=True) + 1e-300
         own = moves[busy, _PAST:]
-        left: Floats = np.var(own - np.linalg.lstsq(rows @ rows.T, rows @ own.T)[0].T @ rows, axis=1)
-        return left + 1e-9 * np.mean(own**2, axis=1)
+        errors = own - np.linalg.lstsq(rows @ rows.T, rows @ own.T)[0].T @ rows
+        left: Floats = np.mean(errors**2 + 1e-9 * own**2, axis=1)
+        return left
 
     past = [moves[:, _PAST - k : -k] for k in range(1, _PAST + 1)]
     seen = [changes[:, _PAST - k : -k or None] for k in range(_PAST + 1)]

@@ -45,11 +45,12 @@ def describe(
                 keys["noise"] = keys["noise"] or given.noise
             if isinstance(given, Disturbance):
                 keys = {}
-            inside = float(np.clip(_rounded(nominal[i]), given.min, given.max))
+            inside = float(np.clip(_rounded(nominal[i], given.span), given.min, given.max))
             return msgspec.structs.replace(given, nominal=inside, unit=given.unit or unit, **keys)
         margin = room * (high[i] - low[i]) if high[i] > low[i] else max(abs(low[i]), 1.0)
-        bottom, top = _rounded(low[i] - margin), _rounded(high[i] + margin)
-        inside = min(max(_rounded(nominal[i]), bottom), top)
+        span = high[i] - low[i] + 2 * margin
+        bottom, top, centre = (_rounded(value, span) for value in (low[i] - margin, high[i] + margin, nominal[i]))
+        inside = min(max(centre, bottom), top)
         return kind(name=name, unit=unit, min=bottom, max=top, nominal=inside, guessed=True, **keys)
 
     try:
@@ -83,5 +84,5 @@ def _noise(records: Sequence[Record], model: SensorModel) -> float:
     return float(f"{np.std(np.diff(longest.sensors[model.index] - model.follow(longest))) / np.sqrt(2):.3g}")
 
 
-def _rounded(value: float) -> float:
-    return float(f"{value:.6g}" if abs(value) < 1000 else f"{value:.12g}")
+def _rounded(value: float, span: float) -> float:
+    return round(float(value), 4 - int(np.floor(np.log10(span))))

@@ -71,7 +71,7 @@ class SensorModel:
             rate = self.sample_time**self.family.integrating
             num, den = (p * self.sample_time ** np.arange(len(p))[::-1] / rate for p in (num, den))
             factor = self.scale / input_scale
-            margin, delay = self.margins[j] * factor / rate, self.parameters[j] * self.sample_time
+            margin, delay = self.margins[j] * factor / rate, round(self.parameters[j], 3) * self.sample_time
             elements.append(Element(float(num[-1] * factor), float(margin), float(delay), num * factor, den))
         return tuple(elements)
 

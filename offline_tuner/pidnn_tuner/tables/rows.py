@@ -71,12 +71,14 @@ def _workbook_rows(content: bytes, path: PathLike, sheet: str | None, repairs: l
             raise ValueError(f"it unpacks to more than {MAX_TABLE_BYTES // 2**20} MB")
         with pd.ExcelFile(io.BytesIO(content), engine="openpyxl") as book:
             sheets = [str(name) for name in book.sheet_names]
-            name = sheets[0] if sheet is None else find_name(sheet, sheets, str(path), "sheet")
-            frame = pd.read_excel(book, name, header=None, dtype=object, na_filter=False)
+            for name in sheets if sheet is None else [find_name(sheet, sheets, str(path), "sheet")]:
+                frame = pd.read_excel(book, name, header=None, dtype=object, na_filter=False)
+                if sum(is_value(str(cell)) for cell in frame.head(50).to_numpy().flat) > 5:  # not a cover sheet
+                    break
     except InputError:
         raise
     except Exception as error:  # a damaged workbook raises whatever its XML parser does
         raise InputError(f"{path}: not a readable .xlsx workbook: {error}. Save it as CSV.") from None
     if sheet is None and len(sheets) > 1:
-        repairs.append(f"read the first of {len(sheets)} sheets, '{name}'")
+        repairs.append(f"read the sheet '{name}', of {len(sheets)}")
     return (list(map(str, row)) for row in frame.itertuples(index=False))

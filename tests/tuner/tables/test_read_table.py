@@ -75,7 +75,9 @@ def test_a_log_reads_the_same_however_it_was_saved(read, way):
 
 def test_a_workbook_reads_like_text(tmp_path):
     frame = pd.DataFrame({"when": START + pd.to_timedelta(TIME, "s"), "pump": PUMP, "level": LEVEL})
-    frame.to_excel(tmp_path / "log.xlsx", index=False, startrow=2)
+    with pd.ExcelWriter(tmp_path / "log.xlsx") as book:
+        pd.DataFrame({"Plant 7": ["Exported", 2024]}).to_excel(book, sheet_name="cover", index=False)
+        frame.to_excel(book, sheet_name="data", index=False, startrow=2)
     level = read_table(tmp_path / "log.xlsx")["level"]
     np.testing.assert_array_equal([level.time, level.values], [TIME, LEVEL])
 
