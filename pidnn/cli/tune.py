@@ -23,18 +23,19 @@ def tune(
     report: Annotated[Path | None, typer.Option(help="Write an HTML report to this file.")] = None,
     precision: Annotated[str, typer.Option(help="float64 or float32.")] = "float64",
     effort: Annotated[float, typer.Option(help="A factor on the length of the search.")] = 1.0,
+    restarts: Annotated[int, typer.Option(help="Tune with this many seeds, and keep the best that passes.")] = 1,
     checkpoint: Annotated[Path | None, typer.Option(help="Keep progress in this file, and resume from it.")] = None,
-    workers: Annotated[int | None, typer.Option(help="Processes, for plants that cannot be compiled.")] = None,
+    workers: Annotated[int | None, typer.Option(help="Processes, for restarts or opaque plants.")] = None,
     scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Use this Dask cluster.")] = None,
     json: Json = False,
 ) -> None:
     """Tune a controller for a plant, and check it. Ctrl-C keeps the best so far."""
     from pidnn_kernel.files.disk import check_outputs
 
-    check_outputs([output, report], [plant, disturbances])
+    check_outputs([output, report, checkpoint], [plant, disturbances])
     result = tune_with_progress(
         plant, seed=seed, preset=preset, optimizer=optimizer, disturbances=disturbances, precision=precision,
-        effort=effort, checkpoint=checkpoint, workers=workers, scheduler=scheduler,
+        effort=effort, restarts=restarts, checkpoint=checkpoint, workers=workers, scheduler=scheduler,
     )  # fmt: skip
     controller = result.controller
     controller.save(output)

@@ -119,11 +119,16 @@ class ClosedLoop:
         return outcome
 
     def _agree(self, coarse: Outcome, fine: Outcome) -> bool:
-        difference = np.abs(coarse.trace.measurements - fine.trace.measurements) / spans(self.plant.signals.sensors)
-        # A loop that diverges at the same moment in both runs is compared up to that moment.
-        sound = int(len(difference) * fine.figures[0])
-        together = abs(coarse.figures[0] - fine.figures[0]) <= 0.01 * fine.figures[0]
-        return bool(together and (difference[:sound] <= INTEGRATION_ERROR).all())
+        ours, theirs = coarse.trace.measurements, fine.trace.measurements
+        survived = fine.figures[0]
+        sound = int(len(ours) * survived)
+        errors = np.abs(ours[:sound] - theirs[:sound]) / spans(self.plant.signals.sensors)
+        if abs(coarse.figures[0] - survived) > 0.01 * survived or not (errors <= INTEGRATION_ERROR).all():
+            return False
+        # Both may have diverged only because both steps are too long. Then they part ways at once.
+        after = slice(sound, sound + 2)
+        same = np.allclose(ours[after], theirs[after], rtol=0.01)
+        return survived == 1 or same or fine.substeps >= 64 * self.substeps
 
     def _batch(self, rows: Floats, runs: Prepared) -> tuple[Any, Floats]:
         figures = np.empty((len(rows), len(runs.structs), 1 + len(self.tally.figures)))

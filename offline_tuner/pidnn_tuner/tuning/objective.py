@@ -28,7 +28,6 @@ from pidnn_tuner.tuning.trials import Trial
 
 TRACKING_MARGIN = 0.02
 _LONGEST_HORIZON = 400_000  # samples
-_FREE_OVERSHOOT, _OVERSHOOT_PRICE = 0.1, 5
 _LOAD_WEIGHT = 0.45
 _STEP_GOAL_WEIGHT = 0.2
 """Where goals conflict, those on the step response give way before those on robustness."""
@@ -67,8 +66,8 @@ def make_training(loop: ClosedLoop, trials: Sequence[Trial], horizon: float, spe
         else:
             scale = goal.sign / (abs(limit) or 1)
             constraints += [(k, column, limit, scale) for k, weight in enumerate(weights) if weight]
-    if not scenarios and not has_error_cost(plant):
-        # Nothing else would make the loops settle under a cost such as energy.
+    if not scenarios and (plant.goals.weights or not has_error_cost(plant)):
+        # A user's cost, such as energy, may prefer a loop that never settles.
         column = loop.tally.column("late error")
         constraints += [(k, column, SETTLED, 2.0) for k, trial in enumerate(trials) if trial.kind != "noise"]
     run, columns, limits, scales = np.array(constraints).reshape(-1, 4).T
@@ -159,12 +158,21 @@ class Objective:
     def _reduce(self, figures: Floats) -> Floats:
         training = self.training
         with np.errstate(all="ignore"):
-            # Least error alone overshoots by a quarter. Unless the user has set a limit, that is made to cost.
-            overshoot = figures[:, :, self.loop.tally.column("overshoot")] * (self.plant.goals.max_overshoot is None)
-            spoilt = 1 + _OVERSHOOT_PRICE * has_error_cost(self.plant) * np.clip(overshoot - _FREE_OVERSHOOT, 0, 1) ** 2
-            cost = (figures[:, :, 1] * spoilt * training.weights).sum(1) / (training.weights > 0).sum()
+            cost = (figures[:, :, 1] * self._surcharge(figures) * training.weights).sum(1) / (
+                training.weights > 0
+            ).sum()
             constraints = (figures[:, training.run, training.column] - training.limit) * training.scale
         survived = figures[:, :, 0].mean(1)
         sound = (survived == 1) & np.isfinite(cost) & np.isfinite(constraints).all(1)
         faults = np.where(sound, 0, 1 - 0.9 * survived)
         return np.column_stack([faults, np.where(sound, cost, np.inf), np.where(sound[:, None], constraints, 1e3)])
+
+    def _surcharge(self, figures: Floats) -> Floats | float:
+        """Least error alone overshoots by a quarter and lets loops disturb one another, so both cost extra."""
+        goals, column = self.plant.goals, self.loop.tally.column
+        if not has_error_cost(self.plant):
+            return 1.0
+        overshoot = figures[..., column("overshoot")] * (goals.max_overshoot is None)
+        coupling = figures[..., column("cross-coupling")] * (goals.max_cross_coupling is None)
+        # Dead times force some coupling, so its charge levels off.
+        return 1 + 5 * np.clip(overshoot - 0.1, 0, 1) ** 2 + 0.2 * coupling**4 / (coupling**4 + 0.12**4)

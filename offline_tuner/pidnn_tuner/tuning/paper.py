@@ -1,40 +1,45 @@
 """The set-up of Ye and Li (2016): every weight free in [-1, 1], their J, 30 particles and 500 generations."""
 
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import casadi as ca
 import numpy as np
 
 from pidnn_kernel.arrays import Floats
 from pidnn_kernel.controller import Controller
-from pidnn_kernel.errors import InputError
 from pidnn_kernel.law.antiwindup import choose_pairing, tracking_matrix
 from pidnn_kernel.law.law import Law, Precision
 from pidnn_kernel.law.weights import Weights
+from pidnn_kernel.signals import ranges
+from pidnn_tuner.analysis.gains import gain_matrix, response_time
 from pidnn_tuner.analysis.plant_set import plant_set
 from pidnn_tuner.brief.scenarios import Scenario
 from pidnn_tuner.engine.closed_loop import ClosedLoop, Prepared
 from pidnn_tuner.engine.runs import Run
 from pidnn_tuner.engine.tally import Tally
-from pidnn_tuner.optimizers.checkpoint import Checkpoint
 from pidnn_tuner.optimizers.driver import Progress, search
-from pidnn_tuner.optimizers.executors import spread
 from pidnn_tuner.plants.plant import LoadedPlant
+from pidnn_tuner.tuning.backprop import BACKPROP, RATES, Backprop, backpropagate
 from pidnn_tuner.tuning.judge import judge_on
 from pidnn_tuner.tuning.result import Settings, TuneProgress, TuneResult
 from pidnn_tuner.tuning.structure import user_pairing
-from pidnn_tuner.tuning.trials import make_trials
+from pidnn_tuner.tuning.trials import STEP, make_trials
 
 POPULATION, GENERATIONS, SAMPLES = 30, 500, 200
 DIVERGED = 1e6
 _PENALTY = 1e15
+_AS_PRINTED = {
+    "pso": {"rebound": 0},
+    "pso-de": {"rebound": 0},
+    "evomlpnn": {"stagnation": 0, "scouts": 0},
+}
+"""Without pidnn's own changes: a particle that hits a wall stops there."""
 
 
 class PaperObjective:
-    """J of each vector of weights: the input weights, then the output weights, in scaled units and without limits.
-
-    It is scored on the plant's first scenario or, without one, on a step to the set points.
-    """
+    """J of each vector: the input weights, then the output weights, in scaled units and without limits."""
 
     def __init__(self, plant: LoadedPlant) -> None:
         signals = plant.signals
@@ -44,12 +49,7 @@ class PaperObjective:
         tally.add("J", tally.mean(ca.sumsqr(tally.setpoints - tally.readings[:sensors])))
         reach = DIVERGED * np.maximum(1, [max(-sensor.min, sensor.max) / 10 for sensor in signals.sensors])
         self.loop = ClosedLoop(plant, tally, np.array([-reach, reach]))
-        scenario = next(iter(plant.scenarios.values()), Scenario(duration=SAMPLES * plant.sample_time, noise=False))
-        self.run = Run.of(plant, scenario)
-        if np.allclose(self.run.values[0, :sensors], self.run.point.measurements) and len(self.run.starts) == 1:
-            raise InputError(
-                f"{plant.source}: the paper preset needs a step. Give a sensor a setpoint, or add a scenario."
-            )
+        self.run = _choose_run(plant)
         # The weights go into the kernel's table unchanged, so find their places once.
         self._blank = np.append(self.law(np.zeros(self.size)).table(), np.zeros(sensors))
         marked = self.law(np.arange(1.0, self.size + 1)).table()
@@ -71,6 +71,10 @@ class PaperObjective:
             figures = self.loop.score(rows, self._prepared)[:, 0]
         # A candidate that diverges later is the better one.
         return np.where(figures[:, 0] == 1, figures[:, 1], _PENALTY * (2 - figures[:, 0]))
+
+    def gradient(self, vector: Floats) -> Floats | None:
+        slopes = backpropagate(self.loop, self.law(vector), [self.run])
+        return None if slopes is None else np.append(slopes.input, slopes.output)
 
     def law(self, vector: Floats) -> Law:
         signals = self.plant.signals
@@ -101,17 +105,10 @@ def tune_as_paper(loop: ClosedLoop, settings: Settings) -> TuneResult:
         done = progress.generation / max(generations, 1)
         settings.on_progress(TuneProgress(settings.optimizer, done, progress.evaluations, progress.cost))
 
-    result = search(
-        spread(objective, settings.pool),
-        np.full(objective.size, -1.0),
-        np.full(objective.size, 1.0),
-        method=settings.optimizer,
-        seed=settings.seed,
-        population=POPULATION,
-        generations=generations,
-        on_generation=report,
-        checkpoint=None if settings.checkpoint is None else Checkpoint(settings.checkpoint),
-    )
+    bound, method = _method(objective, settings)
+    box = np.full(objective.size, bound)
+    evaluate = settings.delegate(objective)
+    result = search(evaluate, -box, box, seed=settings.seed, generations=generations, on_generation=report, **method)
     cases = plant_set(plant)
     judgement = judge_on(loop, objective.deployable(result.x, settings.precision), cases, make_trials(plant, cases))
     survived, cost = objective.loop.run(judgement.controller, objective.run).figures
@@ -124,3 +121,29 @@ def tune_as_paper(loop: ClosedLoop, settings: Settings) -> TuneResult:
         result.history,
         result.interrupted,
     )
+
+
+def _choose_run(plant: LoadedPlant) -> Run:
+    """The goals' scenario, or the plant's first, or else one step on all set points together."""
+    if name := next(iter((*plant.goals.scenarios, *plant.scenarios)), None):
+        return Run.of(plant, plant.scenarios[name])
+    rest, setpoints = plant.points[0].measurements, plant.signals.setpoints
+    if np.allclose(setpoints, rest):
+        low, high = ranges(plant.signals.sensors)
+        setpoints = rest + STEP * (high - low) * np.where(rest <= (low + high) / 2, 1, -1)
+    return Run.of(plant, Scenario(duration=SAMPLES * plant.sample_time, noise=False), setpoints)
+
+
+def _method(objective: PaperObjective, settings: Settings) -> tuple[float, dict[str, Any]]:
+    """The bound on the weights, and the arguments of `search` that depend on the optimizer."""
+    if (name := settings.optimizer) != BACKPROP:
+        return 1.0, {"method": name, "population": POPULATION, "options": _AS_PRINTED.get(name)}
+    # Gradient learning has no bounds, and diverges at once from random weights. So it starts as a gentle PI.
+    plant = objective.plant
+    linear, sensors, actuators = plant.linearise(), len(plant.signals.sensors), len(plant.signals.actuators)
+    shares = np.random.default_rng(settings.seed).uniform(0.05, 0.15, (sensors, 3))
+    shares *= [1, plant.sample_time / response_time(linear, actuators), 0]
+    outputs = shares[..., None] * np.linalg.pinv(gain_matrix(linear, actuators)).T[:, None]
+    start = np.clip(np.append(np.tile([1, -1], 3 * sensors), outputs), -DIVERGED, DIVERGED)
+    learners = partial(Backprop, gradient=objective.gradient)
+    return DIVERGED, {"method": learners, "population": len(RATES), "initial": [start] * len(RATES)}

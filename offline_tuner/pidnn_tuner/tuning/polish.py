@@ -1,7 +1,7 @@
 """The local polish: sequential quadratic programming, with its differences and line search done in lanes."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -31,8 +31,8 @@ class Problem(Protocol):
     def summary(self, vectors: Floats, /) -> Floats:
         """[candidate][faults, cost, worst constraint]. A candidate with a fault is unstable or diverges."""
 
-    def slopes(self, vector: Floats, keys: Ints, /) -> Slopes:
-        """With at least the constraints in `keys`."""
+    def slopes(self, vector: Floats, keys: Ints, of_cost: bool = True, /) -> Slopes:
+        """With at least the constraints in `keys`. The cost's gradient may be left out unless `of_cost`."""
 
     def constraints(self, vectors: Floats, keys: Ints, /) -> Floats: ...
 
@@ -57,7 +57,7 @@ class Polish:
             if move is not None:
                 change = here.gradient + multipliers @ here.jacobian[np.searchsorted(here.keys, keys)] - slope
                 self._hessian = _update(self._hessian, move, change)
-            trials, weights = self._trials(here)
+            trials, weights = self._trials(here, self._hessian)
             keys, multipliers = here.keys[weights > 0], weights[weights > 0]
             slope = here.gradient + weights @ here.jacobian
             self._penalty = max(1.5 * weights.sum(), 0.7 * self._penalty, 0.1)
@@ -78,12 +78,28 @@ class Polish:
         if stiffness > 1e3:
             self._hessian = np.eye(len(self.x))
 
-    def _trials(self, here: Slopes) -> tuple[Floats, Floats]:
+    def restore(self, iterations: int = 20) -> None:
+        """A descent ends a little outside its constraints. Take the shortest way inside, whatever it costs."""
+        here, stiffness = self.problem.summary(self.x[None])[0], 0.3
+        for _ in range(iterations):
+            if here[0] or here[2] <= 0 or stiffness > 1e4:
+                return
+            slopes = self.problem.slopes(self.x, np.zeros(0, dtype=np.int64), False)
+            hessian = self._hessian + stiffness * np.eye(len(self.x))
+            trials, _ = self._trials(replace(slopes, gradient=0 * slopes.gradient), hessian, min(here[2] / 4, 0.01))
+            summaries = self.problem.summary(trials)
+            best = np.lexsort((summaries[:, 1], np.maximum(summaries[:, 2], 0), summaries[:, 0]))[0]
+            if summaries[best, 0] or summaries[best, 2] > 0.97 * here[2]:
+                stiffness *= 30
+            if not summaries[best, 0] and summaries[best, 2] < here[2]:
+                self.x, here = trials[best], summaries[best]
+
+    def _trials(self, here: Slopes, hessian: Floats, inset: float = 0.0) -> tuple[Floats, Floats]:
         """Points along the path to the quadratic model's optimum, and the constraints' multipliers there."""
-        solve = _quadratic_program(self._hessian, here, self._bounds, self._bounds @ self.x - self._edges)
-        step, weights = solve(here.values)
+        solve = _quadratic_program(hessian, here, self._bounds, self._bounds @ self.x - self._edges)
+        step, weights = solve(here.values + inset)
         # Solving again with the constraints' values after the step bends the path along their curvature.
-        after = self.problem.constraints(np.clip(self.x + step, self._low, self._high)[None], here.keys)[0]
+        after = self.problem.constraints(np.clip(self.x + step, self._low, self._high)[None], here.keys)[0] + inset
         bend = solve(np.clip(after - here.jacobian @ step, here.values - 1, here.values + 1))[0] - step
         bend *= min(1, np.linalg.norm(step) / max(np.linalg.norm(bend), 1e-300))
         lengths = _STEPS[:, None] * min(1, 0.5 / max(np.abs(step).max(), 1e-300))

@@ -1,9 +1,11 @@
 """The objective as the swarm and the polish see it, with a record of the best candidate so far."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from pidnn_kernel.arrays import Floats, Ints
-from pidnn_tuner.optimizers.executors import Pool, spread
+from pidnn_tuner.optimizers.driver import Evaluate
 from pidnn_tuner.tuning.objective import Objective
 from pidnn_tuner.tuning.polish import SLACK, Slopes
 from pidnn_tuner.tuning.scores import has_error_cost
@@ -16,8 +18,8 @@ _MOST_CELLS = 250
 class TuningProblem:
     """Constraints are numbered: those of the runs, the kicks, the anti-windup's sets, then the cells of the margins."""
 
-    def __init__(self, objective: Objective, pool: Pool | None) -> None:
-        self.objective, self._pool = objective, pool
+    def __init__(self, objective: Objective, delegate: Callable[[Evaluate], Evaluate] = lambda here: here) -> None:
+        self.objective, self._delegate = objective, delegate
         plant = objective.plant
         self._logarithmic = has_error_cost(plant)
         # A user's figure may move in jumps, as a time above a limit does. Only wide differences see its trend.
@@ -33,8 +35,8 @@ class TuningProblem:
 
     def restart(self) -> None:
         """After the objective has changed: send it to the workers again, and forget how the best one ranked."""
-        self._summary = spread(self.objective.summary, self._pool)
-        self._timed = spread(self.objective.timed, self._pool)
+        self._summary = self._delegate(self.objective.summary)
+        self._timed = self._delegate(self.objective.timed)
         self._best_rank = (np.inf, np.inf, np.inf)
 
     @property
@@ -70,7 +72,7 @@ class TuningProblem:
         broken = np.clip(worst + SLACK, 0, 1e3)
         return np.where(faults > 0, 1e6 * (1 + faults) + broken, np.minimum(cost + _PENALTY * broken, 1e6))
 
-    def slopes(self, vector: Floats, keys: Ints) -> Slopes:
+    def slopes(self, vector: Floats, keys: Ints, of_cost: bool = True) -> Slopes:
         objective, space = self.objective, self.objective.space
         tracking = objective.static(vector[None], objective.sets)[0, self._first_set - self._first_kick :]
         table = objective.margins.table(space.rows(vector[None]))[1][0]
@@ -83,7 +85,7 @@ class TuningProblem:
         ahead = np.minimum(vector + steps, space.high if self._rough else np.inf)
         behind = np.maximum(vector - steps, space.low) if self._rough else np.zeros((0, len(vector)))
         vectors = np.vstack([vector, ahead, behind])
-        timed = self._timed(vectors)
+        timed = self._timed(vectors) if of_cost or self._first_kick else np.tile([0.0, 1.0], (len(vectors), 1))
         self.evaluations += len(vectors)
         values = np.column_stack([self._scaled(timed[:, 1], vectors), timed[:, 2:], self._untimed(vectors, keys)])
         # A neighbour that diverges says nothing of the slope.

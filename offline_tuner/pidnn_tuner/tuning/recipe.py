@@ -1,6 +1,7 @@
 """The default recipe: fitted starts, a swarm around the best of them, a polish, and the verdict."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -9,8 +10,9 @@ from pidnn_kernel.controller import Controller
 from pidnn_tuner.analysis.gains import response_time
 from pidnn_tuner.analysis.plant_set import plant_set
 from pidnn_tuner.engine.closed_loop import ClosedLoop
-from pidnn_tuner.optimizers.checkpoint import Checkpoint
+from pidnn_tuner.optimizers.arguments import Builder
 from pidnn_tuner.optimizers.driver import Progress, search
+from pidnn_tuner.tuning.backprop import BACKPROP, RATES, Backprop, along_gains
 from pidnn_tuner.tuning.judge import Judgement, judge_on
 from pidnn_tuner.tuning.margins import Margins
 from pidnn_tuner.tuning.objective import Objective, make_training
@@ -27,7 +29,7 @@ _ITERATIONS = 150
 _BUDGET = 4e12
 """Operations for a whole tune. It is counted, not timed, so that a seed gives one controller on any machine."""
 _CHEAP_STEP = 6e8
-_ROUNDS = 4
+_ROUNDS = 6
 
 
 class Recipe:
@@ -44,7 +46,7 @@ class Recipe:
         self.objective = Objective(
             loop, self.margins, self.space, make_training(loop, self.trials, self.horizon, self.speed)
         )
-        self.problem = TuningProblem(self.objective, settings.pool)
+        self.problem = TuningProblem(self.objective, settings.delegate)
         self.done, self.spent = 0.0, 0.0
         if (stride := self._stride()) > 1:
             self.objective.loop = goal_loop(self.plant.resampled(stride * self.plant.sample_time))
@@ -114,18 +116,20 @@ class Recipe:
         def report(progress: Progress) -> None:
             self._report(settings.optimizer, 0.3 * progress.generation / max(generations, 1))
 
-        path = settings.checkpoint
+        method: Builder | str = settings.optimizer
+        if method == BACKPROP:
+            method = partial(Backprop, gradient=partial(along_gains, self.objective))
+            initial = np.tile(starts[0], (len(RATES), 1))
         result = search(
             self.problem.fitness,
             low,
             high,
-            method=settings.optimizer,
+            method=method,
             seed=settings.seed,
-            population=POPULATION,
+            population=len(initial),
             generations=generations,
             initial=np.clip(initial, low, high),
             on_generation=report,
-            checkpoint=None if path is None else Checkpoint(path),
         )
         if result.interrupted:
             raise KeyboardInterrupt
@@ -142,12 +146,21 @@ class Recipe:
             self._descend(polish, 6)
         iterations = max(round(effort * _ITERATIONS), 8)
         self._descend(polish, iterations)
+        polish.restore()
         if self._step_work < _CHEAP_STEP * effort or not problem.feasible:
-            self._descend(self._start_polish(first), iterations)
+            # A slow D-neuron can stand in for other terms, which is a trap. This descent keeps it quick at first.
+            high = self.space.with_quick_derivatives(self.speed)
+            start = np.minimum(first, high)
+            held = Polish(problem, start, self.space.low, high)
+            self._descend(held, 15)
+            second = self._start_polish(first if held.x is start else held.x)
+            self._descend(second, iterations)
+            second.restore()
         if not problem.feasible and self.space.pairing.paired.any() and self._paired_in_the_way():
             polish = self._start_polish(problem.best)
             self._unpair()
             self._descend(polish, iterations)
+            polish.restore()
 
         judgement = self._judge()
         for _ in range(_ROUNDS):
@@ -161,7 +174,9 @@ class Recipe:
                 # The finer grid shows it unstable, so go back towards the start until it is not.
                 problem.summary(best + np.array([0.01, 0.03, 0.1, 0.3, 0.6, 1])[:, None] * (first - best))
                 polish = self._start_polish(problem.best)
-            self._descend(polish, max(iterations // 5, 8), until_feasible=polish.x is best and not unsettled)
+            if unsettled or polish.x is not best:
+                self._descend(polish, max(iterations // 5, 8))
+            polish.restore()
             judgement = self._judge()
         return judgement
 
@@ -192,13 +207,11 @@ class Recipe:
     def _start_polish(self, start: Floats) -> Polish:
         return Polish(self.problem, start, self.space.low, self.space.high)
 
-    def _descend(self, polish: Polish, iterations: int, until_feasible: bool = False) -> None:
+    def _descend(self, polish: Polish, iterations: int) -> None:
         def report() -> bool:
             self._report("polish", self.done + (0.95 - self.done) * 0.03)
             self.spent += self._step_work
-            if until_feasible:
-                return self.problem.feasible
-            return self.spent > _BUDGET * self.settings.effort * (1 if self.problem.feasible else 2)
+            return self.spent > _BUDGET * self.settings.effort * (1 if self.problem.feasible else 1.5)
 
         # The last tenth of a percent is worth having only where it is cheap.
         tolerance = 3e-4 if self._step_work < _CHEAP_STEP or self.plant.goals.scenarios else 4e-3

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 from pidnn_kernel.controller import Controller
-from pidnn_kernel.files.disk import PathLike
 from pidnn_kernel.law.law import Precision
 from pidnn_kernel.verdict import Verdict
-from pidnn_tuner.optimizers.executors import Pool
+from pidnn_tuner.optimizers.checkpoint import Journal
+from pidnn_tuner.optimizers.driver import Evaluate
+from pidnn_tuner.optimizers.executors import Pool, spread
 from pidnn_tuner.plants.plant import LoadedPlant
 
 
@@ -25,13 +27,20 @@ class TuneProgress(NamedTuple):
 class Settings:
     """See `tune`."""
 
-    optimizer: str
-    seed: int
-    precision: Precision
-    effort: float
-    pool: Pool | None
-    checkpoint: PathLike | None
-    on_progress: Callable[[TuneProgress], None]
+    preset: str = "default"
+    optimizer: str = "pso-de"
+    seed: int = 0
+    precision: Precision = "float64"
+    effort: float = 1.0
+    pool: Pool | None = None
+    journal: Journal | None = None
+    on_progress: Callable[[TuneProgress], None] = lambda _: None
+
+    def delegate(self, evaluate: Evaluate) -> Evaluate:
+        """`evaluate`, answered by the checkpoint as far as that goes, and from there on by the workers."""
+        # Threads must not share an opaque plant, which may be one object with one state.
+        shared = spread(evaluate, self.pool, copies=True)
+        return shared if self.journal is None else partial(self.journal, shared)
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +77,12 @@ class TuneResult:
         effort = f"{'interrupted at ' * self.interrupted}cost {self.cost:.5g} after {self.evaluations:,} evaluations"
         if self.passed:
             return f"PASSED: {effort}."
+        if self.controller.origin.preset == "paper":
+            return (
+                f"FAILED the checks: {effort}. The paper's set-up seeks a low J and nothing else, so this is its usual "
+                "outcome. You can simulate this controller, but `run` and `export` refuse it. For one to deploy, tune "
+                "without the preset."
+            )
         failures = "; ".join(map(str, self.verdict.failures))
         cure = "" if self.interrupted else " If that is a goal, relax it or one that competes with it, under [goals]."
         return f"FAILED: {effort}. The best attempt is marked as failed. In the way: {failures}.{cure}"

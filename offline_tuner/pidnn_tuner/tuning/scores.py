@@ -10,7 +10,7 @@ from pidnn_kernel.arrays import Floats
 from pidnn_kernel.controller import Controller
 from pidnn_kernel.errors import InputError
 from pidnn_kernel.files.schema import find_name
-from pidnn_kernel.signals import spans
+from pidnn_kernel.signals import names, spans
 from pidnn_tuner.analysis.gains import exact_sensors, response_time
 from pidnn_tuner.engine.closed_loop import ClosedLoop
 from pidnn_tuner.engine.runs import Run
@@ -84,11 +84,11 @@ def _make_tally(plant: LoadedPlant) -> Tally:
     per_size, late_from, direction = tally.constants[0], tally.constants[1], tally.constants[2:]
     errors = (tally.setpoints - tally.readings[:sensors]) * (1 / spans(signals.sensors))
     sizes = ca.fabs(errors)
-    late = tally.time > late_from
+    late, exact = tally.time > late_from, exact_sensors(plant)
 
     if has_error_cost(plant):
         kind = goals.cost.lower()
-        weights = [goals.weights.get(s.name, float(s.name not in plant.structure.biases)) for s in signals.sensors]
+        weights = [goals.weights.get(name, float(s in exact)) for s, name in enumerate(names(signals.sensors))]
         if not any(weights):
             raise InputError(f"{plant.source}: goals.cost: no sensor has a weight. Give weights, or an expression.")
         error = ca.dot(ca.SX(weights), sizes ** ERROR_COSTS[kind]) * (tally.time if kind == "itae" else 1)
@@ -96,7 +96,6 @@ def _make_tally(plant: LoadedPlant) -> Tally:
         tally.add("cost", tally.total(error * (1 + 3 * late)) * plant.sample_time)
     else:
         tally.add("cost", tally.parse(goals.cost, f"{plant.source}: goals.cost"))
-    exact = exact_sensors(plant)
     tally.add("late error", tally.peak(late * ca.mmax(sizes[exact])) * per_size if exact else ca.SX(0))
 
     stepped = ca.dot(direction, errors) * per_size
@@ -105,8 +104,8 @@ def _make_tally(plant: LoadedPlant) -> Tally:
         tally.add("settling time", tally.peak((ca.fabs(stepped) > SETTLED) * tally.time))
         # The time itself moves in jumps. This is the same goal in a form that has a slope.
         tally.add("unsettled", tally.peak((tally.time > goals.max_settling_time) * ca.fabs(stepped)))
-    if goals.max_cross_coupling is not None:
-        tally.add("cross-coupling", tally.peak(ca.mmax(sizes * (1 - ca.fabs(direction)))) * per_size)
+    others = (sizes * (1 - ca.fabs(direction)))[exact] if exact else ca.SX(0)
+    tally.add("cross-coupling", tally.peak(ca.mmax(others)) * per_size * ca.sum1(ca.fabs(direction)))
     if goals.max_travel is not None:
         moves = ca.fabs(tally.outputs - tally.last_outputs) * (1 / spans(signals.actuators))
         tally.add("actuator travel", ca.mmax(ca.vertcat(*map(tally.total, ca.vertsplit(moves)))) * per_size)

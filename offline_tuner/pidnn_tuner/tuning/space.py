@@ -54,6 +54,12 @@ class Space:
         """The first this many entries of a vector are gains."""
         return int(self.groups["gains"].free.sum())
 
+    def with_quick_derivatives(self, speed: float) -> Floats:
+        """Upper bounds that keep the derivative filters well above a crossover of `speed` radians per sample."""
+        groups = self.groups
+        filters = np.repeat([name == "derivative filter" for name in groups], [g.free.sum() for g in groups.values()])
+        return np.where(filters, min(np.log1p(0.04 / speed) / self.longest_filter, 1), self.high)
+
     def laws(self, vectors: Floats) -> tuple[Law, Floats]:
         """A batch of laws, and how far each moves the set points."""
         values, first = {}, 0

@@ -1,6 +1,8 @@
 """Tune a controller for a plant."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import Any, get_args
 
 import msgspec
@@ -16,13 +18,16 @@ from pidnn_tuner.analysis.diagnosis import diagnose
 from pidnn_tuner.engine.series import scenario_for
 from pidnn_tuner.engine.sweeps import Sweeper
 from pidnn_tuner.optimizers.arguments import whole
-from pidnn_tuner.optimizers.driver import METHODS
+from pidnn_tuner.optimizers.driver import METHODS, Checkpoint
 from pidnn_tuner.optimizers.executors import Pool, cluster, open_pool
 from pidnn_tuner.plants.load import load_plant
 from pidnn_tuner.plants.plant import LoadedPlant
+from pidnn_tuner.tuning.backprop import BACKPROP
 from pidnn_tuner.tuning.paper import tune_as_paper
 from pidnn_tuner.tuning.recipe import Recipe
+from pidnn_tuner.tuning.restarts import MAX_RESTARTS, best_of
 from pidnn_tuner.tuning.result import Settings, TuneProgress, TuneResult
+from pidnn_tuner.tuning.resume import open_journal
 from pidnn_tuner.tuning.scores import goal_loop
 
 PRESETS = ("default", "paper")
@@ -37,9 +42,10 @@ def tune(
     disturbances: PathLike | None = None,
     precision: Precision = "float64",
     effort: float = 1.0,
+    restarts: int = 1,
     workers: int | Pool | None = None,
     scheduler: str | None = None,
-    checkpoint: PathLike | None = None,
+    checkpoint: PathLike | Checkpoint | None = None,
     on_progress: Callable[[TuneProgress], None] | None = None,
 ) -> TuneResult:
     """Find the controller of least cost that meets the plant's goals, and check it.
@@ -62,11 +68,13 @@ def tune(
         Of the controller's arithmetic.
     effort
         A factor on the length of the search.
+    restarts
+        Tune this many times, with seeds from `seed` up, and keep the passed controller of least cost.
     workers, scheduler
         Processes to start or an executor to use, or the address of a Dask scheduler. Compiled plants already use
-        every core of this machine without them.
+        every core of this machine without them. They take whole restarts, unless there is a checkpoint.
     checkpoint
-        A file that keeps the search's progress, and resumes it if it exists.
+        A file that keeps the search's progress, and resumes it if it exists, to the same controller.
     on_progress
         Called after each step of the search.
 
@@ -83,31 +91,40 @@ def tune(
     >>> result.controller.save("column.json")
     """
     preset = find_name(preset or "default", PRESETS, "preset", "preset")
-    optimizer = find_name(optimizer, METHODS, "optimizer", "optimizer")
+    optimizer = find_name(optimizer, (*METHODS, BACKPROP), "optimizer", "optimizer")
     find_name(precision, get_args(Precision), "precision", "precision")
     seed = whole(seed, "seed", 0)
     if not 0.01 <= effort <= 1000:
         raise InputError(f"effort: {effort} must be from 0.01 to 1000")
+    if (restarts := whole(restarts, "restarts", 1)) > MAX_RESTARTS:
+        raise InputError(f"restarts: {restarts} is above the limit of {MAX_RESTARTS:,}")
     loaded = load_plant(plant)
     if disturbances is not None:
         loaded = _with_disturbances(loaded, disturbances)
-    loop = goal_loop(loaded)
-    if preset == "default":
-        Sweeper.compile_ahead(loaded.signals)
-        loop.compile_ahead()
+    settings = Settings(preset, optimizer, seed, precision, effort, on_progress=on_progress or (lambda _: None))
+    journal = None if checkpoint is None else open_journal(checkpoint, loaded, settings)
 
     # The matrices are small, so BLAS's threads only get in the way, and they would change the rounding.
     with threadpool_limits(1), cluster(scheduler) as client, open_pool(client or workers) as pool:
-        settings = Settings(optimizer, seed, precision, effort, pool, checkpoint, on_progress or (lambda _: None))
-        if preset == "paper":
-            result = tune_as_paper(loop, settings)
-        else:
-            if failures := [check for check in diagnose(loaded).checks if not check.passed]:
-                raise CheckError(f"{loaded.source}: cannot be tuned. " + " ".join(f"{check}." for check in failures))
-            result = Recipe(loop, settings).run()
-    result.controller.origin = Origin(
-        version=__version__, plant=loaded.name, plant_hash=loaded.hash, seed=seed, optimizer=optimizer, preset=preset
-    )
+        try:
+            return best_of(partial(_tune_once, loaded), replace(settings, pool=pool, journal=journal), restarts)
+        finally:
+            if journal is not None:
+                journal.save()
+
+
+def _tune_once(plant: LoadedPlant, settings: Settings) -> TuneResult:
+    loop = goal_loop(plant)
+    if settings.preset == "paper":
+        result = tune_as_paper(loop, settings)
+    else:
+        Sweeper.compile_ahead(plant.signals)
+        loop.compile_ahead()
+        if failures := [check for check in diagnose(plant).checks if not check.passed]:
+            raise CheckError(f"{plant.source}: cannot be tuned. " + " ".join(f"{check}." for check in failures))
+        result = Recipe(loop, settings).run()
+    made_by = {name: getattr(settings, name) for name in ("seed", "optimizer", "preset")}
+    result.controller.origin = Origin(version=__version__, plant=plant.name, plant_hash=plant.hash, **made_by)
     return result
 
 

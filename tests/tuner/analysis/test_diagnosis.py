@@ -117,9 +117,8 @@ def test_an_unstable_plant_is_judged_by_the_input_that_holds_it_there(setpoint, 
     assert (reach.passed, "they need cooling at 4" in reach.detail) == (passed, not passed)
 
 
-def test_a_sensor_that_is_dragged_too_far_for_the_peak_goals_is_named():
+def test_a_spare_sensor_that_is_dragged_along_puts_no_floor_under_the_peaks():
     plant = lags([[1], [2]], '[structure]\nexact = ["y1"]')
-    assert "Widen the span of y2" in failure(plant)
     slow = pidnn.Controller.from_gains([[0, 0]], [[0.01, 0]])
     values = {check.name: check.value for check in pidnn.analyze(plant, slow).checks}
-    assert values["least peak sensitivity"] == pytest.approx(values["peak complementary sensitivity"], rel=1e-4)
+    assert values["peak complementary sensitivity"] == pytest.approx(1, abs=1e-4)
