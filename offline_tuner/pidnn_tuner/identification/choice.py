@@ -104,7 +104,9 @@ def _fits(first: Fit, lag: float) -> list[Fit]:
         for start in starts:
             if not any(only_noise(fit.errors) for fit in tried):
                 kind = family(name, *start, length)
-                tried.append(refine(Fit(problem, kind, kind.guess, noise), steps=12))
+                fit = refine(Fit(problem, kind, kind.guess, noise), steps=3)
+                promising = all(fit.errors @ fit.errors < other.errors @ other.errors for other in (first, *tried))
+                tried.append(refine(fit, steps=9) if promising else fit)
         # A later start must do clearly better: its priors are centred on a mere guess.
         fits.append(reduce(lambda a, b: b if b.errors @ b.errors < 0.7 * a.errors @ a.errors else a, tried))
         return fits[-1]

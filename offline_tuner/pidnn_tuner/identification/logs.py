@@ -53,8 +53,9 @@ def table_of(
         values, moments = [*values, moments], np.arange(len(moments), dtype=np.float64) * sample_time
     if not (np.diff(moments) > 0).all():
         raise InputError("the log's times must rise from row to row. Sort them, and drop repeats.")
+    lines = np.arange(1, len(moments) + 1)
     columns = tuple(
-        Column(str(key), "", moments, np.where(np.isin(own, fault_codes), np.nan, own))
+        Column(str(key), "", moments, np.where(np.isin(own, fault_codes), np.nan, own), lines)
         for key, own in zip(keys, values, strict=True)
     )
     return DataTable("the log", columns, unit, named=True, tagged=False, repairs=())
