@@ -15,12 +15,37 @@ class Limit(Table, frozen=True, kw_only=True):
     of: str
     max: float | None = None
     min: float | None = None
+    baseline: str | None = None
+    """One of the goals' baselines. `max` and `min` are then factors on its figure in the same run."""
+    margin: Share = 0.0
+    """The share of the limit that the search leaves unused, so that it also holds under other noise."""
 
     def __post_init__(self) -> None:
         if self.max is None and self.min is None:
             raise ValueError("give max, min or both")
         if self.max is not None and self.min is not None and self.min > self.max:
             raise ValueError(f"min ({self.min:g}) is above max ({self.max:g})")
+
+
+class BaselineLoop(Table, frozen=True, kw_only=True):
+    """One actuator of a controller to compare with: `offset + gain * (error + its integral / integral_time)`."""
+
+    offset: float | None = None
+    """By default, the actuator's value at the start of the run."""
+    sensor: str | None = None
+    setpoint: float | None = None
+    gain: float = 0.0
+    integral_time: Positive | None = None
+    tracking_time: Positive | None = None
+    """Of the anti-windup. By default, the integral time."""
+
+    def __post_init__(self) -> None:
+        if (self.sensor is None) != (self.gain == 0):
+            raise ValueError("give sensor and gain together, or only the offset for a fixed value")
+        if self.sensor is None and (self.setpoint is not None or self.integral_time):
+            raise ValueError("setpoint and integral_time need a sensor and a gain")
+        if self.tracking_time and not self.integral_time:
+            raise ValueError("tracking_time needs an integral_time")
 
 
 class Goals(Table, frozen=True, kw_only=True):
@@ -45,6 +70,13 @@ class Goals(Table, frozen=True, kw_only=True):
     scenarios: tuple[str, ...] = ()
     """The file's scenarios that the cost and the limits are scored on. By default, steps and loads."""
     limits: dict[str, Limit] = {}
+    baselines: dict[str, dict[str, BaselineLoop]] = {}
+    """Controllers that limits can be relative to, by name and actuator."""
+
+    def __post_init__(self) -> None:
+        for name, limit in self.limits.items():
+            if limit.baseline is not None and not self.scenarios:
+                raise ValueError(f"limits.{name} has a baseline, so name the scenarios to compare them on")
 
 
 class ModelError(Table, frozen=True, kw_only=True):

@@ -67,8 +67,14 @@ class Scenario(Table, frozen=True, kw_only=True):
     noise: bool = True
     """Whether the noise that the plant declares is on."""
     score_from: NonNegative = 0.0
-    disturbances: str | None = None
-    """A table of disturbances over time, relative to the plant file."""
+    disturbances: str | dict[str, str | float] | None = None
+    """A table of disturbances over time, relative to the plant file; or formulas of `time` and of those above."""
+    disturbances_from: str | None = None
+    """Another scenario, whose disturbances this one starts from."""
+    repeat: bool = False
+    """Whether a table that is shorter than the run starts again."""
+    columns: tuple[str, ...] = ()
+    """What follows the time in a table without a header; "" skips one. By default, every disturbance in order."""
     expect: Expect = Expect()
 
     def __post_init__(self) -> None:

@@ -20,6 +20,9 @@ SENSOR_TOLERANCE = 1e-3
 STATE_TOLERANCE = 0.05
 """Of a state's size. It is there to catch an instability that has not reached a sensor yet."""
 
+_HEUN_REACH = 1.8
+_DAMPED_TRIES = 2
+
 _Rates: TypeAlias = Callable[[ca.SX], ca.SX]
 
 
@@ -33,6 +36,19 @@ def _runge_kutta(f: _Rates, x: ca.SX, h: ca.SX) -> ca.SX:
     k2 = f(x + h / 2 * k1)
     k3 = f(x + h / 2 * k2)
     return x + h / 6 * (k1 + 2 * (k2 + k3) + f(x + h * k3))
+
+
+def _damped_heun(f: _Rates, x: ca.SX, h: ca.SX, stiff: Sequence[int]) -> ca.SX:
+    """Heun, but linearly implicit in each `stiff` state's own decay. As a W-method it stays of second order.
+
+    It is for large models whose stiffness lies in a few states, such as a trace of oxygen that is used up at once.
+    """
+    rates, decay = f(x), ca.SX.zeros(x.numel())
+    for k in stiff:
+        decay[k] = (1 - math.sqrt(0.5)) * h * ca.fmax(-ca.jacobian(rates[k], x[k], {"allow_reverse": False}), 0)
+    damping = 1 / (1 + decay)
+    k1 = damping * rates
+    return x + h / 2 * (k1 + damping * (f(x + h * k1) + 2 * decay * k1))
 
 
 def _sdirk(f: _Rates, x: ca.SX, h: ca.SX) -> ca.SX:
@@ -51,7 +67,7 @@ def _sdirk(f: _Rates, x: ca.SX, h: ca.SX) -> ca.SX:
 
 
 # Each with the longest stable step, in fastest time constants, less a margin.
-_METHODS = {"Heun": (_heun, 1.8), "Runge-Kutta": (_runge_kutta, 2.5), "SDIRK": (_sdirk, math.inf)}
+_METHODS = {"Heun": (_heun, _HEUN_REACH), "Runge-Kutta": (_runge_kutta, 2.5), "SDIRK": (_sdirk, math.inf)}
 
 
 def choose_integration(
@@ -79,6 +95,14 @@ def choose_integration(
             after = method(lambda state: evaluate(state, *arguments[1:]), x, interval)
             advance, substeps = function("advance", arguments, [after]), max(1, math.ceil(stiffness / reach))
             queue.append((advance.n_instructions() * substeps, name, substeps, advance))
+    if probes and stiffness > 2 * _HEUN_REACH:
+        # Setting the fastest few states aside, the next one decides the step.
+        decays = _decays(arguments, rates, interval, tap_inputs, probes, pieces)
+        for substeps in sorted({max(1, math.ceil(decay / _HEUN_REACH)) for decay in decays})[:-1][:_DAMPED_TRIES]:
+            stiff = np.flatnonzero(decays > _HEUN_REACH * substeps).tolist()
+            after = _damped_heun(lambda state: evaluate(state, *arguments[1:]), x, interval, stiff)
+            advance = function("advance", arguments, [after])
+            queue.append((advance.n_instructions() * substeps, f"Heun, implicit in {len(stiff)}", substeps, advance))
     heapq.heapify(queue)
     sizes = np.abs(np.vstack([np.zeros(x.numel()), *(probe.states for probe in probes)])).max(0)
     ordered = list(probes)
@@ -96,6 +120,21 @@ def choose_integration(
         substeps = max(substeps + 1, round(1.25 * substeps))
         heapq.heappush(queue, (advance.n_instructions() * substeps, name, substeps, advance))
     return None
+
+
+def _decays(
+    arguments: list[ca.SX],
+    rates: ca.SX,
+    interval: ca.SX,
+    tap_inputs: Sequence[int],
+    probes: Sequence[Probe],
+    pieces: int,
+) -> Floats:
+    """For each state, a piece of a sample in the shortest time constant that it has by itself on the probes."""
+    own = -interval * ca.diag(ca.jacobian(rates, arguments[0], {"allow_reverse": False}))
+    decay = ca.Function("decay", arguments, [ca.densify(own)])
+    found = [decay(probe.states.T, probe.inputs[tap_inputs], probe.parameters, 0, 0, pieces).full() for probe in probes]
+    return np.asarray(np.nan_to_num(np.hstack(found), posinf=0).max(1))
 
 
 def _run(

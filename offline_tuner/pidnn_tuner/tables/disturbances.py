@@ -82,7 +82,8 @@ def _by_name(table: DataTable, signals: Signals) -> dict[str, Column]:
         places = matches(name, headings)
         if len(places) > 1:
             raise InputError(f"{table.source}: two columns are called '{name}'. Remove one.")
-        found |= {name: table.columns[place] for place in places}
+        if places:
+            found[name] = table.columns[places[0]]
     absent = [name for name in names(signals.disturbances) if name not in found]
     others = {name.casefold() for name in names(signals.all)} | {"pidnn.status"}
     strays = [c.name for c in table.columns if c.name.casefold().removesuffix(".setpoint") not in others]

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 
 import numpy as np
@@ -31,6 +31,8 @@ class Column:
     unit: str
     time: Floats
     values: Floats
+    lines: Ints = field(default_factory=lambda: np.zeros(0, dtype=np.int64))
+    """Where each value is, if it came from a file."""
 
 
 @dataclass(frozen=True)
@@ -256,13 +258,14 @@ class _Reading:
         self.note(coded, f"ignored {{}} in '{heading.name}'", "fault code")
         values[bad | coded] = np.nan
         if (np.diff(time) > 0).all():
-            return Column(heading.name, heading.unit, time, values)
+            return Column(heading.name, heading.unit, time, values, self.lines)
         self._refuse_second_run(time, values)
         self.note(np.diff(time, prepend=-np.inf) < 0, "sorted {} whose time went back", "row")
         order = np.lexsort((np.isfinite(values), time))  # of equal times, the last good one stays
         repeated = np.append(np.diff(time[order]) == 0, False)
         self.note(repeated[np.argsort(order)], "dropped {} whose time came twice", "row")
-        return Column(heading.name, heading.unit, time[order[~repeated]], values[order[~repeated]])
+        kept = order[~repeated]
+        return Column(heading.name, heading.unit, time[kept], values[kept], self.lines[kept])
 
     def _refuse_second_run(self, time: Floats, values: Floats) -> None:
         """Sorting would shuffle two runs into one."""

@@ -19,7 +19,8 @@ from pidnn_tuner.tuning.starts import Start
 _USUAL_MOVE = 0.15
 """Of an actuator's span: what a weight of 1 in the search makes of a signal's usual swing."""
 _SMALLEST_SWING = 0.01
-_DERIVATIVE_SHARE = 0.25
+_SHARE = 0.25
+"""Of the proportional action: what the integral and the derivative add at the usual frequency."""
 _STARTS = 8
 
 
@@ -48,7 +49,7 @@ def rescale(start: Start, loop: ClosedLoop) -> Start:
         return start
     speed = float(np.linalg.norm(change[:sensors]) / np.linalg.norm(swing[:sensors]))
     gains = _USUAL_MOVE / np.maximum(swing, _SMALLEST_SWING)
-    sizes = np.outer(gains[:sensors], [1, speed, _DERIVATIVE_SHARE / speed])
+    sizes = np.outer(gains[:sensors], [1, _SHARE * speed, _SHARE / speed])
 
     directions = np.zeros_like(space.directions)
     for s, n in np.ndindex(sensors, 3):
@@ -64,6 +65,4 @@ def rescale(start: Start, loop: ClosedLoop) -> Start:
     outputs[:, :, D] = 0
     size = np.abs(outputs / sizes[..., None]).max((1, 2, 3))
     nearest = np.argsort(np.abs(np.log(size + 1e-12)), kind="stable")[:_STARTS]
-    return Start(
-        scaled_space, scaled_space.vectors(outputs[nearest], np.full(len(nearest), _DERIVATIVE_SHARE / speed)), speed
-    )
+    return Start(scaled_space, scaled_space.vectors(outputs[nearest], np.full(len(nearest), _SHARE / speed)), speed)

@@ -5,18 +5,18 @@ from collections.abc import Callable, Mapping
 from typing import TypeAlias
 
 import casadi as ca
+from msgspec.structs import force_setattr
 
 from pidnn_kernel.errors import InputError
 from pidnn_kernel.files.schema import Table, find_name
 from pidnn_kernel.signals import Signals, names
 from pidnn_tuner.plants.expressions import mentioned, parse
 from pidnn_tuner.plants.graph import function
+from pidnn_tuner.plants.models.indices import MAX_TEXT, Indices, expand
 from pidnn_tuner.plants.models.matrices import Element, StateSpace
 from pidnn_tuner.plants.models.model import MAX_STATES
 from pidnn_tuner.plants.models.nonlinear import EquationModel
 
-MAX_TEXT = 1_000_000
-"""Characters in all the formulas of a model."""
 Formulas: TypeAlias = dict[str, str | float]
 
 
@@ -31,6 +31,7 @@ class ModelTable(Table, frozen=True, kw_only=True):
     equations: Formulas = {}
     outputs: Formulas = {}
     noise: tuple[str, ...] = ()
+    indices: Indices = {}
 
     def __post_init__(self) -> None:
         kinds = ("transfer", "state_space", "derivatives", "next", "fmu")
@@ -38,9 +39,11 @@ class ModelTable(Table, frozen=True, kw_only=True):
         if len(given) != 1:
             raise ValueError(f"give exactly one of {', '.join(kinds)}; found {' and '.join(given) or 'none'}")
         if given[0] not in ("derivatives", "next"):
-            for key in ("parameters", "states", "equations", "outputs", "noise")[given[0] == "fmu" :]:
+            for key in ("parameters", "states", "equations", "outputs", "noise", "indices")[given[0] == "fmu" :]:
                 if getattr(self, key):
                     raise ValueError(f"{key} goes with derivatives or next, not with {given[0]}")
+        for key in ("parameters", "states", "equations", "outputs", given[0]) if self.indices else ():
+            force_setattr(self, key, expand(getattr(self, key), self.indices, key))
         if len(self.states) > MAX_STATES:
             raise ValueError(f"more than the limit of {MAX_STATES} states. Reduce the model.")
         formulas = (self.derivatives or self.next or {}, self.equations, self.outputs)
