@@ -62,7 +62,7 @@ class ControllerFile(Table, frozen=True, kw_only=True):
 
 
 def law_hash(law: Law) -> str:
-    canonical = json.dumps(msgspec.to_builtins(_keys(law)), sort_keys=True)
+    canonical = json.dumps(_keys(law), default=_changed_keys, sort_keys=True)
     return hashlib.sha256(canonical.encode()).hexdigest()
 
 
@@ -95,6 +95,13 @@ def read_controller(path: PathLike) -> tuple[Law, Verdict | None, Origin]:
     except ValueError as error:
         raise InputError(f"{path}: law.{error}") from None
     return law, record.verdict, record.origin
+
+
+def _changed_keys(table: Table) -> dict[str, Any]:
+    """msgspec knows a default by identity, which a copy or a pickle loses."""
+    keys = table.__struct_fields__
+    defaults = dict(zip(reversed(keys), reversed(table.__struct_defaults__), strict=False))
+    return {key: getattr(table, key) for key in keys if getattr(table, key) != defaults.get(key, msgspec.NODEFAULT)}
 
 
 def _plain(value: Any) -> Any:

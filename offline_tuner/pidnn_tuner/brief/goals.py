@@ -103,3 +103,5 @@ class Structure(Table, frozen=True, kw_only=True):
     feedforward: bool = True
     biases: dict[str, tuple[float, float]] = {}
     """Sensors whose set point is tuned for an economic cost, each with the range to search."""
+    trip_time: Positive | None = None
+    """How long bad samples may last before the actuators go to their safe values."""

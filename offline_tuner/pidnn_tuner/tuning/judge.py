@@ -47,6 +47,9 @@ def judge(plant: Any, controller: Controller | PathLike) -> Judgement:
 def judge_on(loop: ClosedLoop, controller: Controller, cases: Sequence[Case], trials: Sequence[Trial]) -> Judgement:
     """The same, for a controller that is on the signals of `loop`'s plant."""
     plant = loop.plant
+    if plant.structure.trip_time:
+        law = replace(controller.law, trip_time=plant.structure.trip_time)
+        controller = Controller(law, None, controller.origin, controller.source)
     linear = check_loop(plant, controller.law, cases)
     checks = (*linear.checks, *_time_checks(loop, controller, trials))
     notes = [*linear.notes]

@@ -173,6 +173,7 @@ class Objective:
         if not has_error_cost(self.plant):
             return 1.0
         overshoot = figures[..., column("overshoot")] * (goals.max_overshoot is None)
-        coupling = figures[..., column("cross-coupling")] * (goals.max_cross_coupling is None)
-        # Dead times force some coupling, so its charge levels off.
+        # Dead times force coupling that no controller avoids. So may other things, and so its charge levels off.
+        avoidable = goals.max_cross_coupling is None and not self.margins.cases[0].linear.delays.any()
+        coupling = figures[..., column("cross-coupling")] * avoidable
         return 1 + 5 * np.clip(overshoot - 0.1, 0, 1) ** 2 + 0.2 * coupling**4 / (coupling**4 + 0.12**4)
