@@ -1,6 +1,6 @@
 """Tables I and II of Wu's EvoMLPNN paper, measured beside the printed figures.
 
-The paper's protocol, 100 runs of every problem to its last generation, takes about an hour of CPU.
+With --full it follows the paper's protocol: 100 runs of every problem to its last generation, an hour of CPU.
 """
 
 import argparse
@@ -9,6 +9,7 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
 import numpy as np
+from markdown_rows import line
 from problems import COMPARED, PROBLEMS, PUBLISHED
 from scipy.stats import mannwhitneyu
 
@@ -16,7 +17,7 @@ import pidnn
 
 ACCURACY = 1e-4
 REQUIRED_SHARE = 0.98
-AS_PRINTED = {"max_input_weight": 0.5, "stagnation": 0}
+AS_PRINTED = {"max_input_weight": 0.5, "stagnation": 0, "scouts": 0}
 VARIANTS = {  # method, shifted, options
     "EvoMLPNN": ("evomlpnn", False, {}),
     "EvoMLPNN, shifted": ("evomlpnn", True, {}),
@@ -46,20 +47,14 @@ def run(name, variant, quick, seed):
     return abs(result.fun), np.min(evaluations[errors <= ACCURACY], initial=np.inf)
 
 
-def line(*cells, heading=False):
-    print("|", " | ".join(cells), "|", flush=True)
-    if heading:
-        print("|---" * len(cells) + "|")
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help=f"3 runs, each stopped at an error of {ACCURACY}")
-    parser.add_argument("--runs", type=int, help="runs of each problem (100; with --quick, 3)")
+    parser.add_argument("--full", action="store_true", help=f"do not stop a run at an error of {ACCURACY}")
+    parser.add_argument("--runs", type=int, help="runs of each problem (5; with --full, 100)")
     parser.add_argument("--problems", nargs="+", choices=PROBLEMS, default=list(PROBLEMS))
-    parser.add_argument("--as-printed", action="store_true", help="also run without pidnn's two changes")
+    parser.add_argument("--as-printed", action="store_true", help="also run without pidnn's three changes")
     options = parser.parse_args()
-    runs = options.runs or (3 if options.quick else 100)
+    runs, quick = options.runs or (100 if options.full else 5), not options.full
     variants = list(VARIANTS)[: None if options.as_printed else 3]
 
     print(f"\nWu, Table I: {runs} runs. The paper prints 100 % success on every problem.\n")
@@ -69,7 +64,7 @@ def main():
     with ProcessPoolExecutor() as pool:
         for name in options.problems:
             for variant in variants:
-                errors, costs = np.transpose(list(pool.map(partial(run, name, variant, options.quick), range(runs))))
+                errors, costs = np.transpose(list(pool.map(partial(run, name, variant, quick), range(runs))))
                 if variant == "EvoMLPNN":
                     mean_errors[name], reference = errors.mean(), costs
                 solved = np.sum(errors <= ACCURACY)
@@ -80,13 +75,13 @@ def main():
                     name,
                     variant,
                     f"{solved}/{runs}",
-                    *(["-"] * 3 if options.quick else figures),
+                    *(["-"] * 3 if quick else figures),
                     f"{PROBLEMS[name].printed_error:.4g}",
                     f"{np.median(costs):,.0f}",
                     f"{mannwhitneyu(reference, costs).pvalue:.2g}" if variant == "IQPSO" else "",
                 )
 
-    print("\nWu, Table II: mean errors" + (", ours stopped early at 1e-4.\n" if options.quick else ".\n"))
+    print("\nWu, Table II: mean errors" + (", ours stopped early at 1e-4.\n" if quick else ".\n"))
     line("Method", *COMPARED, heading=True)
     rows = {f"{method}, printed": errors for method, errors in PUBLISHED.items()}
     rows["EvoMLPNN, measured"] = [mean_errors.get(name) for name in COMPARED]

@@ -1,7 +1,7 @@
 """Check the arguments of a search, and build its optimizer."""
 
 import numbers
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TypeAlias, cast
 
 import numpy as np
@@ -14,13 +14,14 @@ from pidnn_tuner.optimizers.methods import OPTIMIZERS
 from pidnn_tuner.optimizers.methods.interface import Optimizer, Setup
 
 Seed: TypeAlias = int | np.random.Generator | None
+Builder: TypeAlias = Callable[[Setup], Optimizer]
 MIN_POPULATION = 4  # DE needs three donors beside each member
 MAX_GENERATION_SIZE = 20_000_000  # population times dimensions
 MAX_BOUND = 1e100
 
 
 def make_optimizer(
-    method: str,
+    method: str | Builder,
     lower: ArrayLike,
     upper: ArrayLike,
     population: int,
@@ -37,9 +38,11 @@ def make_optimizer(
         )
     if not isinstance(seed, np.random.Generator):
         seed = np.random.Generator(np.random.SFC64(None if seed is None else whole(seed, "seed", 0)))
+    setup = Setup(low, high, population, generations, _initial(initial, low, high, population), seed)
+    if callable(method):
+        return method(setup)
     kind = OPTIMIZERS[method]
     plain = {key: value.item() if isinstance(value, np.generic) else value for key, value in options.items()}
-    setup = Setup(low, high, population, generations, _initial(initial, low, high, population), seed)
     return kind(setup, convert(plain, kind.Options, f"options of {method}"))
 
 

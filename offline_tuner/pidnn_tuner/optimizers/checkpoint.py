@@ -4,6 +4,7 @@ An optimizer's candidates follow from its seed and the costs that it was told. S
 starting again and taking the costs from the journal. No optimizer's state is stored, and no code.
 """
 
+import math
 import time
 import zlib
 from collections.abc import Callable
@@ -51,6 +52,7 @@ class Checkpoint:
 class _Batch(msgspec.Struct, array_like=True):
     checksum: int  # of the candidates and their costs
     costs: bytes  # little-endian float64
+    columns: int = 0  # of each candidate's results; 0 for a single cost
 
 
 class _Record(msgspec.Struct):
@@ -60,10 +62,10 @@ class _Record(msgspec.Struct):
 
 
 class Journal:
-    """`evaluate`, answered from the checkpoint as far as that goes, and recorded from there on."""
+    """Evaluations in the order of their calls: answered from the checkpoint as far as that goes, then recorded."""
 
-    def __init__(self, checkpoint: Checkpoint, evaluate: Callable[[Floats], Floats], **settings: object) -> None:
-        self.checkpoint, self.evaluate = checkpoint, evaluate
+    def __init__(self, checkpoint: Checkpoint, **settings: object) -> None:
+        self.checkpoint = checkpoint
         described = {key: repr(value) for key, value in {"problem": checkpoint.problem, **settings}.items()}
         check_writable(checkpoint.path)
         exists = Path(checkpoint.path).exists()
@@ -72,14 +74,15 @@ class Journal:
         self.saved_at = time.monotonic()
         self.position = 0
 
-    def __call__(self, candidates: Floats) -> Floats:
+    def __call__(self, evaluate: Callable[[Floats], Floats], candidates: Floats) -> Floats:
+        """`evaluate(candidates)`, which is a cost or a row of results for each."""
         checksum = zlib.crc32(candidates.astype("<f8").tobytes())
         if self.position < self.stored:
-            costs = self._replay(candidates, checksum)
+            costs = self._replay(evaluate, candidates, checksum)
         else:
-            costs = self.evaluate(candidates)
+            costs = evaluate(candidates)
             content = costs.astype("<f8").tobytes()
-            self.record.batches.append(_Batch(zlib.crc32(content, checksum), content))
+            self.record.batches.append(_Batch(zlib.crc32(content, checksum), content, *costs.shape[1:]))
             if time.monotonic() - self.saved_at >= self.checkpoint.interval:
                 self.save()
         self.position += 1
@@ -101,18 +104,23 @@ class Journal:
                 raise InputError(f"{path}: belongs to another search: its {key} is {stored}, not {value}. {_CURE}")
         return record
 
-    def _replay(self, candidates: Floats, checksum: int) -> Floats:
+    def _replay(self, evaluate: Callable[[Floats], Floats], candidates: Floats, checksum: int) -> Floats:
         path, batch = self.checkpoint.path, self.record.batches[self.position]
-        if zlib.crc32(batch.costs, checksum) != batch.checksum or len(batch.costs) != 8 * len(candidates):
+        shape = (len(candidates), batch.columns) if batch.columns else (len(candidates),)
+        if zlib.crc32(batch.costs, checksum) != batch.checksum or len(batch.costs) != 8 * math.prod(shape):
             raise InputError(
                 f"{path}: generation {self.position} differs from this search's. The bounds, the starting "
                 "points, the budget, the processor or a library have changed, or the file is damaged. " + _CURE
             )
-        costs = np.frombuffer(batch.costs, "<f8").astype(np.float64)
+        costs = np.frombuffer(batch.costs, "<f8").astype(np.float64).reshape(shape)
         doubted = self.checkpoint.problem is None and self.position in (0, self.stored - 1)
-        if doubted and not np.allclose(self.evaluate(candidates), costs, rtol=1e-12, atol=0, equal_nan=True):
+        if doubted and not _same(evaluate(candidates), costs):
             raise InputError(
                 f"{path}: belongs to another search: the function now gives other costs. {_CURE} "
                 "For a noisy function, name it with Checkpoint(path, problem=...) from the first run on."
             )
         return costs
+
+
+def _same(now: Floats, stored: Floats) -> bool:
+    return now.shape == stored.shape and np.allclose(now, stored, rtol=1e-12, atol=0, equal_nan=True)

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from pidnn_kernel.arrays import Floats
 from pidnn_kernel.errors import InputError
 from pidnn_kernel.files.schema import find_name
-from pidnn_tuner.optimizers.arguments import MIN_POPULATION, Seed, make_optimizer, whole
+from pidnn_tuner.optimizers.arguments import MIN_POPULATION, Builder, Seed, make_optimizer, whole
 from pidnn_tuner.optimizers.checkpoint import MAX_EVALUATIONS, Journal
 from pidnn_tuner.optimizers.checkpoint import Checkpoint as Checkpoint
 from pidnn_tuner.optimizers.methods import OPTIMIZERS
@@ -55,7 +55,7 @@ def search(
     lower: ArrayLike,
     upper: ArrayLike,
     *,
-    method: str = "pso-de",
+    method: str | Builder = "pso-de",
     seed: Seed = 0,
     population: int = 30,
     generations: int = 500,
@@ -76,6 +76,8 @@ def search(
     ----------
     evaluate
         Maps [candidate][dimension] to a cost for each candidate. NaN ranks last.
+    method
+        A name, or a function that builds an optimizer of the caller's own.
     initial
         Rows that start the population; the rest is drawn uniformly.
     on_generation
@@ -88,7 +90,7 @@ def search(
     >>> result.x.round(6), result.evaluations
     (array([0.5, 0.5]), 15030)
     """
-    method = find_name(str(method), METHODS, "method", "optimizer")
+    method = method if callable(method) else find_name(str(method), METHODS, "method", "optimizer")
     population = whole(population, "population", MIN_POPULATION)
     planned = budget = population * (whole(generations, "generations", 0) + 1)
     if max_evaluations is not None:
@@ -101,15 +103,15 @@ def search(
     if checkpoint is not None:
         if seed is None or budget > MAX_EVALUATIONS:
             raise InputError(f"checkpoint: needs a seed, and a budget of at most {MAX_EVALUATIONS:,} evaluations")
-        evaluate = journal = Journal(
+        journal = Journal(
             checkpoint,
-            evaluate,
             method=method,
             seed=None if isinstance(seed, np.random.Generator) else int(seed),
             population=population,
             dimension=len(optimizer.setup.lower),
             options=optimizer.options,
         )
+        evaluate = partial(journal, evaluate)
 
     history: list[tuple[int, float]] = []
     x, cost, rank, improved, evaluations = np.empty(0), math.nan, math.inf, 0, 0

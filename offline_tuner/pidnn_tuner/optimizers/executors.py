@@ -1,5 +1,6 @@
 """Evaluate each generation across threads, processes or a Dask cluster."""
 
+import copy
 import os
 import secrets
 import signal
@@ -30,7 +31,7 @@ Map: TypeAlias = Callable[[Evaluate, list[Floats]], Iterable[Floats]]
 Pool: TypeAlias = Executor | DaskClient | Map
 
 
-def spread(evaluate: Evaluate, pool: Pool | None, pieces: int | None = None) -> Evaluate:
+def spread(evaluate: Evaluate, pool: Pool | None, pieces: int | None = None, *, copies: bool = False) -> Evaluate:
     """`evaluate`, with the rows of each batch shared among the workers of `pool`.
 
     Rows come back in order. So if each row's result depends on that row alone, neither the split
@@ -45,6 +46,8 @@ def spread(evaluate: Evaluate, pool: Pool | None, pieces: int | None = None) -> 
         An executor, a Dask client or a function like `map`. None evaluates in this thread.
     pieces
         Tasks for each batch. By default one for each worker or, if their number is unknown, each row.
+    copies
+        Give threads their own copies too.
 
     Examples
     --------
@@ -54,21 +57,46 @@ def spread(evaluate: Evaluate, pool: Pool | None, pieces: int | None = None) -> 
     """
     if pool is None:
         return evaluate
-    executor = pool.get_executor(pure=False) if hasattr(pool, "get_executor") else pool
+    executor = as_executor(pool)
     run = executor.map if isinstance(executor, Executor) else executor
     if not callable(run):
         raise InputError(f"workers: {pool!r} is not allowed. Give a number, an executor, a Dask client or a map.")
     parcel = _Parcel(evaluate, secrets.token_hex(16))
+    if copies:
+        parcel = copy.copy(parcel)
     workers = sum(pool.nthreads().values()) if hasattr(pool, "nthreads") else getattr(pool, "_max_workers", 0)
 
     def evaluate_pieces(candidates: Floats) -> Floats:
         count = max(1, min(pieces or workers or len(candidates), len(candidates)))
-        try:
+        with _minding_workers():
             return np.concatenate(list(run(parcel, np.array_split(candidates, count))))
-        except (BrokenExecutor, CancelledError) as error:
-            raise LinkError(f"lost the workers: {error} Check their logs and memory, then run again.") from error
 
     return evaluate_pieces
+
+
+def as_executor(pool: Pool | None) -> Executor | Map | None:
+    return pool.get_executor(pure=False) if pool is not None and hasattr(pool, "get_executor") else pool
+
+
+@contextmanager
+def submit_each(function: Callable[[Any], Any], executor: Executor, items: Iterable[Any]) -> Iterator[Iterator[Any]]:
+    """Start a copy of `function` on each item, and give the results in order. Leaving the block drops the rest."""
+    parcel = copy.copy(_Parcel(function, secrets.token_hex(16)))
+    with _minding_workers():
+        futures = [executor.submit(parcel, item) for item in items]
+        try:
+            yield (future.result() for future in futures)
+        finally:
+            for future in futures:
+                future.cancel()
+
+
+@contextmanager
+def _minding_workers() -> Iterator[None]:
+    try:
+        yield
+    except (BrokenExecutor, CancelledError) as error:
+        raise LinkError(f"lost the workers: {error} Check their logs and memory, then run again.") from error
 
 
 @contextmanager
@@ -119,7 +147,10 @@ def cluster(address: str | None, timeout: float = 30.0) -> Iterator[Pool | None]
 
 
 class _Parcel:
-    """A function that is pickled at most once, and unpickled once by each worker that calls it."""
+    """A function that is pickled at most once, and unpickled once by each worker that calls it.
+
+    A copy of the parcel holds only the pickle.
+    """
 
     def __init__(self, evaluate: Evaluate | None, key: str, pickled: bytes = b"") -> None:
         self.evaluate, self.key, self.pickled = evaluate, key, pickled
@@ -128,13 +159,13 @@ class _Parcel:
         if self.evaluate is not None:
             return self.evaluate(candidates)
         # Dask hands over read-only arrays.
-        return _unpickle(self.key, threading.get_ident(), self.pickled)(candidates.copy())
+        return _unpickle(self.key, threading.get_ident(), self.pickled)(copy.copy(candidates))
 
     def __reduce__(self) -> tuple[Any, ...]:
         try:
             self.pickled = self.pickled or cloudpickle.dumps(self.evaluate)
         except Exception as error:
-            raise InputError(f"workers: cannot send the function to them: {error}. Use threads.") from error
+            raise InputError(f"workers: cannot send the function to them: {error}. Run without them.") from error
         return _Parcel, (None, self.key, self.pickled)
 
 

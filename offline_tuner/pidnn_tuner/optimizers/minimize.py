@@ -108,7 +108,7 @@ def minimize(
             spread(evaluate, pool),
             lower,
             upper,
-            method=method,
+            method=str(method),
             seed=seed,
             population=population,
             generations=generations,

@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from pidnn_kernel.arrays import Floats
-from pidnn_tuner.optimizers.methods.interface import Optimizer, Setup
+from pidnn_tuner.optimizers.methods.interface import Optimizer, Probability, Setup
 from pidnn_tuner.optimizers.methods.iqpso import Iqpso, IqpsoOptions
 
 E_MIN, E_MAX = 0.2, 0.8
@@ -16,6 +16,7 @@ BIASES = (0.0, 0.1)
 
 
 class EvoMlpnnOptions(IqpsoOptions, frozen=True):
+    scouts: Probability = 0.1
     hidden: Annotated[int, msgspec.Meta(ge=2, le=16)] = 2
     max_input_weight: Annotated[float, msgspec.Meta(gt=WEIGHTS[0])] | None = None
     stagnation: Annotated[int, msgspec.Meta(ge=0)] | None = None

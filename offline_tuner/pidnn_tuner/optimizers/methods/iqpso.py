@@ -1,5 +1,7 @@
 """QPSO with a growing step and Cauchy mutation: Wu, equations 9 to 12."""
 
+import math
+
 import numpy as np
 
 from pidnn_kernel.arrays import Floats
@@ -11,6 +13,7 @@ from pidnn_tuner.optimizers.methods.qpso import attractors, jump
 class IqpsoOptions(Table, frozen=True):
     alpha_start: NonNegative = 0.01
     mutation_probability: Probability = 0.5
+    scouts: Probability = 0.0
 
 
 class Iqpso(Swarm):
@@ -29,4 +32,19 @@ class Iqpso(Swarm):
         cauchy = np.tan(np.pi * (rng.random(p.shape, np.float32) - 0.5))
         centre[mutants] = p + (mean_best - p) * cauchy
         distance[mutants] = p - x[mutants]
-        return jump(self, centre, distance, alpha)
+        moved = jump(self, centre, distance, alpha)
+        return self._send_scouts(moved) if self.options.scouts else moved
+
+    def _send_scouts(self, x: Floats) -> Floats:
+        """Not in the paper. Steps shrink with the swarm's spread, so a variable that loses its spread early is stuck.
+
+        A scout goes to the best point, and moves one variable by a step borrowed from another.
+        """
+        rng, best, span = self.rng, self.gbest, self.setup.upper - self.setup.lower
+        count = math.ceil(self.options.scouts * len(x))
+        scouts = rng.integers(len(x), size=count)
+        moved, lent = rng.integers(len(span), size=(2, count))
+        share = (self.pbest[scouts, lent] - best[lent]) / np.where(span > 0, span, 1)[lent]
+        x[scouts] = best
+        x[scouts, moved] += share * span[moved] * rng.standard_cauchy(count)
+        return self.setup.clip(x)
