@@ -5,10 +5,11 @@ from itertools import product
 
 import numpy as np
 
-from pidnn_kernel.arrays import Bools, Complexes, Floats
+from pidnn_kernel.arrays import Bools, Complexes, Floats, Ints
 from pidnn_kernel.law.antiwindup import Pairing, choose_pairing
 from pidnn_kernel.law.weights import D, I
 from pidnn_tuner.analysis.gains import response_time, typical_frequency
+from pidnn_tuner.plants.linear import LinearPlant
 from pidnn_tuner.tuning.margins import Margins
 from pidnn_tuner.tuning.space import Space, make_space
 from pidnn_tuner.tuning.structure import free_gains, user_pairing
@@ -57,8 +58,8 @@ def _fit(margins: Margins, free: Bools) -> tuple[Floats, Floats]:
     """Output weights, [start][sensor][P, I, D][actuator], and each start's crossover in radians per sample.
 
     Each aims at the same loop for every sensor, an integrator behind that sensor's dead time, with no coupling.
-    A second integrator suits plants that are slow or integrate. Fitting only around the crossover suits
-    unstable ones.
+    A second integrator suits plants that are slow or integrate. For an unstable plant there are also loops that
+    keep its unstable poles, since a controller that cancels one cannot hold it.
     """
     plant, linear = margins.plant, margins.cases[0].linear
     sensors, _, actuators = free.shape
@@ -73,8 +74,11 @@ def _fit(margins: Margins, free: Bools) -> tuple[Floats, Floats]:
         groups.setdefault(free[s].tobytes(), []).append(s)
 
     starts, crossovers = [], []
-    shapes = product(speeds, ((0, 30), (0.25, 30), (0.2, 3)), sorted({False, bool(free[:, D].any())}))
-    for speed, (second, width), derivative in shapes:
+    mixes = [np.broadcast_to(np.eye(len(rows)), (len(nominal), len(margins.angles), len(rows), len(rows)))]
+    if any(margins.cases[case].linear.unstable_poles for case in nominal):
+        mixes.append(np.stack([_all_pass(margins.cases[c].linear, rows, actuators, margins.angles) for c in nominal]))
+    shapes = product(speeds, ((0, 30), (0.25, 30), (0.2, 3)), sorted({False, bool(free[:, D].any())}), mixes)
+    for speed, (second, width), derivative, mix in shapes:
         band = np.flatnonzero((margins.angles > speed / width) & (margins.angles < 3 * speed))[::2]
         s_values = 1j * margins.angles[band]
         change = -np.expm1(-s_values)
@@ -91,13 +95,29 @@ def _fit(margins: Margins, free: Bools) -> tuple[Floats, Floats]:
             # A controller that cannot decouple should not be slowed down by the attempt.
             heed = np.where(own.any(1) | free[members[0], I].all(), 1, 0.2)
             matrix = (design * heed[:, None, None])[..., free[members[0]]]
-            target = np.broadcast_to((wanted * weight)[..., None] * own, (*design.shape[:3], len(members)))
+            target = (mix[:, band] * (wanted * weight)[:, None]) @ own
             solution = _solve(matrix.reshape(-1, matrix.shape[-1]), target.reshape(-1, len(members)), free[members[0]])
             for s, column in zip(members, solution.T, strict=True):
                 start[s][free[s]] = column
         starts.append(start)
         crossovers.append(speed)
     return np.array(starts), np.array(crossovers)
+
+
+def _all_pass(linear: LinearPlant, rows: Ints, actuators: int, angles: Floats) -> Complexes:
+    """The factor of the plant that has unit gain and all its unstable poles: [angle][row][row].
+
+    Each pole p adds (s + conj p) / (s - p) in the direction of the sensors in which it shows.
+    """
+    poles = np.log(linear.poles[np.argsort(-np.abs(linear.poles))[: linear.unstable_poles]])
+    # Beside each pole, the response is all but that pole's residue.
+    s_values = np.concatenate([poles * (1 + 1e-4), 1j * angles])[:, None, None]
+    residues = linear.response(np.exp(s_values[: len(poles)]))[:, rows, :actuators]
+    factor = np.tile(np.eye(len(rows), dtype=np.complex128), (len(s_values), 1, 1))
+    for k, pole in enumerate(poles):
+        direction = np.linalg.svd(np.linalg.solve(factor[k], residues[k]))[0][:, :1]
+        factor += 2 * pole.real / (s_values - pole) * factor @ (direction * direction.conj().T)
+    return factor[len(poles) :]
 
 
 def _solve(matrix: Complexes, target: Complexes, free: Bools) -> Floats:
