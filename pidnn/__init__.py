@@ -9,16 +9,9 @@ from typing import TYPE_CHECKING
 from pidnn_kernel import __version__ as __version__
 
 if TYPE_CHECKING:
-    from pidnn_tuner.wastewater.benchmark import BenchmarkResult as BenchmarkResult
-    from pidnn_tuner.wastewater.benchmark import benchmark as benchmark
-    from pidnn_tuner.plants.python import make_plant as make_plant
-    from pidnn_tuner.tables.table import read_table as read_table
-    from pidnn_tuner.identification.result import Identification as Identification
-    from pidnn_tuner.identification.identify import identify as identify
-    from pidnn_tuner.reports.tuning_report import write_report as write_report
-    from pidnn_tuner.analysis.analyze import analyze as analyze
     from pidnn.exporting import Export as Export
     from pidnn.exporting import export as export
+    from pidnn.schemas import schema as schema
     from pidnn_hil.demo import demo as demo
     from pidnn_hil.devices.serve import Device as Device
     from pidnn_hil.devices.serve import serve as serve
@@ -44,13 +37,18 @@ if TYPE_CHECKING:
     from pidnn_runtime.loop.control import tell as tell
     from pidnn_runtime.loop.run import RunResult as RunResult
     from pidnn_runtime.loop.run import run as run
+    from pidnn_tuner.analysis.analyze import Analysis as Analysis
+    from pidnn_tuner.analysis.analyze import analyze as analyze
     from pidnn_tuner.brief.goals import Goals as Goals
     from pidnn_tuner.brief.goals import Limit as Limit
     from pidnn_tuner.brief.goals import ModelError as ModelError
     from pidnn_tuner.brief.goals import Structure as Structure
     from pidnn_tuner.brief.scenarios import Event as Event
+    from pidnn_tuner.brief.scenarios import Expect as Expect
     from pidnn_tuner.brief.scenarios import Fault as Fault
     from pidnn_tuner.brief.scenarios import Scenario as Scenario
+    from pidnn_tuner.identification.identify import identify as identify
+    from pidnn_tuner.identification.result import Identification as Identification
     from pidnn_tuner.optimizers.checkpoint import Checkpoint as Checkpoint
     from pidnn_tuner.optimizers.minimize import minimize as minimize
     from pidnn_tuner.plants.catalogue import builtin_plants as builtin_plants
@@ -59,13 +57,21 @@ if TYPE_CHECKING:
     from pidnn_tuner.plants.load import load_signals as load_signals
     from pidnn_tuner.plants.plant import LoadedPlant as LoadedPlant
     from pidnn_tuner.plants.plant import Plant as Plant
+    from pidnn_tuner.plants.python import make_plant as make_plant
     from pidnn_tuner.reports.trace_plot import plot_trace as plot_trace
+    from pidnn_tuner.reports.tuning_report import write_report as write_report
+    from pidnn_tuner.tables.table import read_table as read_table
     from pidnn_tuner.tuning.result import TuneProgress as TuneProgress
     from pidnn_tuner.tuning.result import TuneResult as TuneResult
     from pidnn_tuner.tuning.simulate import simulate as simulate
     from pidnn_tuner.tuning.tune import tune as tune
+    from pidnn_tuner.wastewater.benchmark import BenchmarkResult as BenchmarkResult
+    from pidnn_tuner.wastewater.benchmark import benchmark as benchmark
 else:
     _HOMES = {
+        "Expect": "pidnn_tuner.brief.scenarios",
+        "Analysis": "pidnn_tuner.analysis.analyze",
+        "schema": "pidnn.schemas",
         "BenchmarkResult": "pidnn_tuner.wastewater.benchmark",
         "benchmark": "pidnn_tuner.wastewater.benchmark",
         "make_plant": "pidnn_tuner.plants.python",

@@ -14,15 +14,17 @@ _CURE = "Install gcc or clang (on Debian: `apt install gcc`), or run `pip instal
 
 
 def find_compiler() -> list[str]:
-    """The command in `CC`, else the system's compiler, else the `ziglang` package."""
-    if chosen := shlex.split(os.environ.get("CC", ""), posix=os.name != "nt"):
+    """The command in `CC`, else the system's compiler or the `ziglang` package."""
+    if chosen := [word.strip('"') for word in shlex.split(os.environ.get("CC", ""), posix=sys.platform != "win32")]:
         if shutil.which(chosen[0]) is None:
             raise InputError(f"the C compiler in CC, '{chosen[0]}', was not found. Correct or unset CC. {_CURE}")
         return chosen
-    if found := shutil.which("cc") or shutil.which("gcc"):
-        return [found]
-    if find_spec("ziglang"):
+    found = shutil.which("cc") or shutil.which("gcc")
+    # On macOS `cc` exists even without a compiler behind it, and on Windows gcc misaligns AVX vectors on the stack.
+    if not (found and sys.platform == "linux") and find_spec("ziglang"):
         return [sys.executable, "-m", "ziglang", "cc"]
+    if found:
+        return [found]
     raise InputError(f"no C compiler was found. {_CURE}")
 
 

@@ -1,5 +1,6 @@
 """A running controller: the C kernel with its parameters and its state."""
 
+import os
 import struct
 from dataclasses import replace
 from enum import IntFlag
@@ -15,7 +16,7 @@ from pidnn_kernel.arrays import Floats
 from pidnn_kernel.errors import CheckError, InputError
 from pidnn_kernel.files.controller_file import Origin, law_hash, read_controller, write_controller
 from pidnn_kernel.files.disk import PathLike
-from pidnn_kernel.files.schema import find_name
+from pidnn_kernel.files.schema import checked, find_name
 from pidnn_kernel.law.bare import law_from_weights, weights_from_gains
 from pidnn_kernel.law.law import Law, Precision
 from pidnn_kernel.law.weights import D, I, P
@@ -61,6 +62,8 @@ class Controller:
         origin: Origin | None = None,
         source: str = "controller",
     ) -> None:
+        if not isinstance(law, Law):
+            raise InputError("make a Controller with Controller.load, from_gains or from_weights, or with pidnn.tune")
         law.check()
         signals = law.signals
         sensors, actuators, measured = len(signals.sensors), len(signals.actuators), len(signals.measured)
@@ -122,7 +125,7 @@ class Controller:
         """
         weights = weights_from_gains(kp, ki, kd, sample_time, p_setpoint_weight, d_setpoint_weight)
         law = law_from_weights(*weights, sample_time, precision, sensor_filter, derivative_filter)
-        return cls(law.on(signals) if signals else law)
+        return cls(law if signals is None else law.on(checked(signals, Signals, "signals")))
 
     def step(self, setpoints: Any, measurements: Any, disturbances: Any = None) -> Floats:
         """Take one sample and return the outputs, as a new array. All are in engineering units.
@@ -198,8 +201,9 @@ class Controller:
         """Refuse a controller that may not drive a device. `unchecked` waives the verdict only."""
         if guessed := [signal.name for signal in self.signals.all if signal.guessed]:
             raise CheckError(
-                f"{self.source}: the limits of {', '.join(guessed)} were guessed from data. Check them in the "
-                "plant file and remove `guessed = true`, then run `pidnn tune` or `pidnn analyze -o` again."
+                f"{self.source}: the limits of {', '.join(guessed)} were guessed. Check them in the plant file and "
+                "remove `guessed = true`, or in Python give `load_plant` the `signals`. Then run `pidnn tune` or "
+                "`pidnn analyze -o` again."
             )
         if unchecked or self.passed:
             return
@@ -220,7 +224,11 @@ class Controller:
         return Controller(replace(self.law, precision=precision), verdict, self.origin, self.source)
 
     def to_control(self) -> Any:
-        """The linear law as a python-control system, from (set points, sensors, disturbances) to actuators."""
+        """The linear law as a discrete python-control system, in deviations from the nominal values.
+
+        Its inputs are `SENSOR_setpoint`, the sensors and the measured disturbances, and its outputs the actuators.
+        The minus sign of the feedback is inside it, so `control.interconnect` closes the loop by name.
+        """
         from pidnn_kernel.law.linear import to_control
 
         return to_control(self.law)
@@ -316,6 +324,16 @@ class Controller:
         binding.trip_samples = law.trip_samples
         self.kernel_step = getattr(lib, f"pidnn_step_{law.precision}")
         self._command = getattr(lib, f"pidnn_command_{law.precision}")
+
+
+def as_controller(controller: Controller | PathLike) -> Controller:
+    """The controller itself, or the one in this file."""
+    if isinstance(controller, Controller):
+        return controller
+    if not isinstance(controller, str | os.PathLike):
+        cure = "Pass its .controller." if hasattr(controller, "controller") else "For a PID, use Controller.from_gains."
+        raise InputError(f"controller: expected a Controller or its file, not a {type(controller).__name__}. {cure}")
+    return Controller.load(controller)
 
 
 def _fill(target: Floats, values: Any, name: str) -> None:

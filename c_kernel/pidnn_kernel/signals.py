@@ -84,11 +84,15 @@ class DisturbanceKeys(ReadingKeys, frozen=True, kw_only=True):
 
 
 class Actuator(ActuatorKeys, frozen=True, kw_only=True):
+    """What the controller moves. It takes the keys of `[actuators.NAME]`, with `name` and `nominal`."""
+
     name: str
     nominal: float
 
 
 class Sensor(SensorKeys, frozen=True, kw_only=True):
+    """What the controller holds at a set point. It takes the keys of `[sensors.NAME]`, with `name` and `nominal`."""
+
     name: str
     nominal: float
 
@@ -99,6 +103,8 @@ class Sensor(SensorKeys, frozen=True, kw_only=True):
 
 
 class Disturbance(DisturbanceKeys, frozen=True, kw_only=True):
+    """Any other input of the plant. It takes the keys of `[disturbances.NAME]`, with `name` and `nominal`."""
+
     name: str
     nominal: float
 
@@ -115,6 +121,10 @@ class Signals(Table, frozen=True, kw_only=True, omit_defaults=False):
     time_unit: TimeUnit = "s"
 
     def __post_init__(self) -> None:
+        for key, kind in (("sensors", Sensor), ("actuators", Actuator), ("disturbances", Disturbance)):
+            group = getattr(self, key)
+            if not (isinstance(group, tuple | list) and all(isinstance(signal, kind) for signal in group)):
+                raise ValueError(f"{key} must be a list of {kind.__name__}(name=..., min=..., max=..., nominal=...)")
         if not self.sensors or not self.actuators:
             raise ValueError("at least one sensor and one actuator are needed")
         if max(len(self.sensors), len(self.actuators), len(self.disturbances)) > MAX_SIGNALS:

@@ -30,6 +30,10 @@ class Verdict(Table, frozen=True, kw_only=True):
         if self.passed and (self.failures or not self.checks):
             raise ValueError("passed is true, but the checks do not say so. Run `pidnn analyze -o` again.")
 
+    def __repr__(self) -> str:
+        lines = (f"{'ok' if check.passed else 'FAILED':7}{check}" for check in self.checks)
+        return "\n  ".join((f"Verdict: {'passed' if self.passed else 'FAILED'}", *lines, *self.notes))
+
     @property
     def failures(self) -> tuple[Check, ...]:
         return tuple(check for check in self.checks if not check.passed)

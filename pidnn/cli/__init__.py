@@ -1,5 +1,6 @@
 """The command line. Each command is a few lines over a public function, imported only when it runs."""
 
+import io
 import sys
 from importlib import import_module
 
@@ -10,7 +11,10 @@ from pidnn_kernel import __version__
 from pidnn_kernel.errors import PidnnError
 
 # In the order of the work. Each is the function of that name in the module of that name.
-COMMANDS: tuple[str, ...] = ("demo", "plants", "identify", "excite", "analyze", "tune", "benchmark", "simulate", "serve", "hil", "run", "tell", "export")
+COMMANDS: tuple[str, ...] = (
+    "demo", "plants", "excite", "identify", "analyze", "tune", "simulate", "serve", "hil", "run", "tell", "export",
+    "benchmark", "schema",
+)  # fmt: skip
 
 
 def _print_version(wanted: bool) -> None:
@@ -29,12 +33,17 @@ def _root(
 
 
 def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # Windows would give a pipe or a file its local code page.
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     app = typer.Typer(
         callback=_root, no_args_is_help=True, add_completion=False, rich_markup_mode=None,
         pretty_exceptions_enable=False,
     )  # fmt: skip
     for name in COMMANDS:
-        app.command(name)(getattr(import_module(f"pidnn.cli.{name}"), name))
+        command = getattr(import_module(f"pidnn.cli.{name}"), name)
+        # The whole first sentence, which Typer would cut off.
+        app.command(name, short_help=(command.__doc__ or "").partition(".")[0] + ".")(command)
     try:
         app(prog_name="pidnn")
     except PidnnError as error:

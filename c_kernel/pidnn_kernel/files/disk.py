@@ -13,9 +13,15 @@ PathLike: TypeAlias = str | os.PathLike[str]
 MAX_FILE_BYTES = 16 * 2**20
 
 
+def as_path(path: object) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"expected a file name, but got the {type(path).__name__} {path!r:.80}. Check the arguments.")
+    return Path(path)
+
+
 def read_bytes(path: PathLike, limit: int = MAX_FILE_BYTES) -> bytes:
     try:
-        with Path(path).open("rb") as file:
+        with as_path(path).open("rb") as file:
             content = file.read(limit + 1)
     except OSError as error:
         raise InputError(f"{path}: cannot read it: {error.strerror}") from error
@@ -26,7 +32,7 @@ def read_bytes(path: PathLike, limit: int = MAX_FILE_BYTES) -> bytes:
 
 def check_writable(path: PathLike) -> None:
     """Refuse now, before long work, a path that `write_file` would refuse later."""
-    target = Path(path)
+    target = as_path(path)
     if target.exists() and not target.is_file():
         raise InputError(f"{path}: cannot write it: it is not a regular file. Give a file name.")
     folder = next(parent for parent in target.absolute().parents if parent.exists())

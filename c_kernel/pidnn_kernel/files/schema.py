@@ -56,6 +56,15 @@ def convert(data: object, kind: type[T], source: str, key: str = "") -> T:
         raise InputError(": ".join(part for part in (source, *mistake.args) if part)) from None
 
 
+def checked(value: object, kind: type[T], source: str, key: str = "") -> T:
+    """A table that was made in Python, or a dict of its keys, after the checks that it would get in a file."""
+
+    def plain(other: Any) -> Any:
+        return other.tolist() if hasattr(other, "tolist") else str(other)
+
+    return convert(msgspec.to_builtins(value, enc_hook=plain, str_keys=True), kind, source, key)
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """The end of a message about an unknown `word`."""
     known = list(choices)
@@ -66,7 +75,7 @@ def suggest(word: str, choices: Iterable[str]) -> str:
 
 def find_name(word: str, names: Iterable[str], where: str, what: str) -> str:
     """The one of `names` that `word` means: itself, or the only one that differs just in case."""
-    known = list(names)
+    known, word = list(names), str(word)
     matches = [word] if word in known else [name for name in known if name.casefold() == word.casefold()]
     if len(matches) != 1:
         raise InputError(f"{where}: unknown {what} '{word}'. {suggest(word, known)}")
@@ -85,7 +94,7 @@ def _convert(data: Any, kind: Any, key: str) -> Any:
             return {name: _convert(value, arguments[1], _join(key, name)) for name, value in data.items()}
         if isinstance(data, dict) and origin is None and issubclass(option, msgspec.Struct):
             return _convert_table(data, option, key)
-        if isinstance(data, list) and origin is tuple and arguments[-1] is Ellipsis:
+        if isinstance(data, list | tuple) and origin is tuple and arguments[-1] is Ellipsis:
             return tuple(_convert(item, arguments[0], f"{key}[{i}]") for i, item in enumerate(data))
         if isinstance(data, str) and origin is Literal:
             choices = {str(choice).casefold(): choice for choice in arguments}
@@ -126,7 +135,7 @@ def _fields(kind: type[msgspec.Struct]) -> dict[str, msgspec.structs.FieldInfo]:
 def _check_finite(data: object, key: str) -> None:
     if isinstance(data, float) and not math.isfinite(data):
         raise _MistakeError(key, f"{data} is not allowed. Give a finite number.")
-    for item in data if isinstance(data, list) else ():
+    for item in data if isinstance(data, list | tuple) else ():
         _check_finite(item, key)
 
 

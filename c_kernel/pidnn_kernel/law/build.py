@@ -14,7 +14,7 @@ FLAGS = (
 )
 
 builder = FFI()
-builder.cdef((SOURCES / "binding.h").read_text())
+builder.cdef((SOURCES / "binding.h").read_text("utf-8"))
 builder.set_source(
     "pidnn_kernel._law",
     '#include "binding.h"',

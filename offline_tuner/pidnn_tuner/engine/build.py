@@ -18,18 +18,18 @@ import platformdirs
 
 from pidnn_kernel.compiler import find_compiler, run_compiler
 from pidnn_kernel.errors import InputError
-from pidnn_kernel.files.disk import check_writable, replacing
+from pidnn_kernel.files.disk import check_writable, write_file
 from pidnn_kernel.law import C_SOURCES
 from pidnn_tuner.engine.threads import pool
 
 ENGINE_SOURCES = Path(__file__).parent / "c"
-# Without contraction, every CPU gives the same numbers as the deployed kernel.
-FLAGS = ("-std=gnu11", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math", "-fno-tree-vectorize", "-g0")
+# Without contraction, every CPU gives the same numbers as the deployed kernel. The code is already vectors
+# in straight lines, so -O2 only takes longer to compile.
+FLAGS = ("-std=gnu11", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math", "-O1", "-g0")
 _KEPT_BUILDS = 500
-_LARGE_MODEL = 150_000  # characters; above this the optimizer takes longer than it saves
 
 ffi: Any = cffi.FFI()
-ffi.cdef((ENGINE_SOURCES / "interface.h").read_text())
+ffi.cdef((ENGINE_SOURCES / "interface.h").read_text("utf-8"))
 
 
 @cache
@@ -44,8 +44,7 @@ def vector_flags() -> tuple[str, ...]:
 
 def build(source: str, model: str, *, scalar: bool = False) -> "Future[Any]":
     """Start on the library made of `c/<source>` with `model` as its model.h."""
-    level = "-O1" if len(model) > _LARGE_MODEL else "-O2"
-    flags = (*FLAGS, level, *(("-DSCALAR",) if scalar else ("-fpeel-loops", *vector_flags())))
+    flags = (*FLAGS, *(("-DSCALAR",) if scalar else ("-fpeel-loops", *vector_flags())))
     return _start(source, model, flags, tuple(find_compiler()), os.getpid())
 
 
@@ -60,15 +59,26 @@ def _load(source: str, model: str, flags: tuple[str, ...], compiler: tuple[str, 
     name = hashlib.sha256(repr(identity).encode() + _sources()).hexdigest()[:32]
     path = _folder() / f"{name}{'.dll' if sys.platform == 'win32' else '.so'}"
     if not path.exists():
-        with tempfile.TemporaryDirectory() as scratch, replacing(path) as built:
-            (Path(scratch) / "model.h").write_text(model)
-            includes = (f"-I{scratch}", f"-I{C_SOURCES}")
-            run_compiler([*flags, "-shared", "-fPIC", *includes, str(ENGINE_SOURCES / source), "-o", str(built), "-lm"])
+        library = compile_library(source, model, flags)
+        try:
+            write_file(path, library)
+        except InputError:
+            if not path.exists():  # Windows will not replace the same build, if another process has just loaded it.
+                raise
         _prune(path.parent)
     try:
         return ffi.dlopen(str(path))
     except OSError as error:
         raise InputError(f"{path}: cannot load this build: {error}. Delete it, or set PIDNN_CACHE.") from None
+
+
+def compile_library(source: str, model: str, flags: tuple[str, ...]) -> bytes:
+    """In a folder of its own, since linkers for Windows leave further files beside a library."""
+    with tempfile.TemporaryDirectory() as scratch:
+        built, includes = Path(scratch) / "engine.so", (f"-I{scratch}", f"-I{C_SOURCES}")
+        (Path(scratch) / "model.h").write_text(model, "utf-8")
+        run_compiler([*flags, "-shared", "-fPIC", *includes, str(ENGINE_SOURCES / source), "-o", str(built), "-lm"])
+        return built.read_bytes()
 
 
 @cache

@@ -55,7 +55,7 @@ def scenario_for(plant: LoadedPlant, path: PathLike) -> Scenario:
     One that repeats keeps its unscored start, and then scores one full round of the table.
     """
     known = (plant.scenarios[name] for name in (*plant.goals.scenarios, *plant.scenarios))
-    scenario = next((s for s in known if s.disturbances and not s.faults), Scenario(duration=plant.sample_time))
+    scenario = next((s for s in known if s.varies and not s.faults), Scenario(duration=plant.sample_time))
     scenario = msgspec.structs.replace(scenario, disturbances=str(Path(path).absolute()), disturbances_from=None)
     duration = table_length(plant, scenario) + scenario.score_from * scenario.repeat
     if duration <= max([scenario.score_from, *(event.at for event in scenario.events)]):

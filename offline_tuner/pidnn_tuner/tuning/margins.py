@@ -164,6 +164,9 @@ def _grid(plant: LoadedPlant, cases: Sequence[Case]) -> Floats:
     even = np.arange(step * per_decade / np.log(10), min(50 * step, np.pi), step)
     if len(even):
         angles = np.concatenate([angles[(angles < even[0] - step / 2) | (angles > even[-1] + step / 2)], even])
+    if not any(case.linear.integrators for case in cases):
+        # An integral gain can creep through zero, as when actuators are limited. Its pole is then far below the rest.
+        angles = np.append(angles, np.geomspace(max(1e-4 * lowest, min(1e-11, lowest)), lowest, 12, endpoint=False))
     poles = np.concatenate([case.linear.poles for case in cases if case.nominal])
     modes = np.log(poles[poles.imag > 1e-12])
     modes = modes[np.abs(modes.real) < 0.2 * modes.imag]

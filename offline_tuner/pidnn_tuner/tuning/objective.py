@@ -10,6 +10,7 @@ from pidnn_kernel.arrays import Floats, Ints
 from pidnn_kernel.controller import Controller
 from pidnn_kernel.law.antiwindup import limited_sets, tracking_margins
 from pidnn_kernel.law.weights import D, I, P, filter_pole
+from pidnn_kernel.signals import ranges
 from pidnn_tuner.engine.closed_loop import ClosedLoop, Prepared
 from pidnn_tuner.engine.runs import Run
 from pidnn_tuner.plants.plant import LoadedPlant
@@ -43,6 +44,8 @@ class Training:
     column: Ints
     limit: Floats
     scale: Floats
+    kick: float
+    """The largest first move for a unit step on a set point, in spans, that the actuators have room for."""
 
 
 def make_training(loop: ClosedLoop, trials: Sequence[Trial], horizon: float, speed: float) -> Training:
@@ -50,6 +53,7 @@ def make_training(loop: ClosedLoop, trials: Sequence[Trial], horizon: float, spe
     plant, setpoints = loop.plant, loop.plant.signals.setpoints
     horizon = float(np.clip(horizon, 40 * plant.sample_time, _LONGEST_HORIZON * plant.sample_time))
     goals, scenarios = time_goals(plant), scenario_runs(plant, setpoints)
+    kick = min((_room_for_kick(plant, trial) for trial in trials), default=np.inf)
     if scenarios:
         trials = [trial for trial in trials if trial.kind == "step" and any(goal.on_steps for goal in goals)]
     runs = [*(trial_run(plant, trial, horizon, setpoints) for trial in trials), *scenarios.values()]
@@ -64,14 +68,25 @@ def make_training(loop: ClosedLoop, trials: Sequence[Trial], horizon: float, spe
             scale = _STEP_GOAL_WEIGHT / max(limit, 0.1)
             constraints += [(k, column, max(limit, 1e-4), scale) for k, t in enumerate(trials) if t.kind == "step"]
         else:
-            scale = goal.sign / (abs(limit) or 1)
-            constraints += [(k, column, limit, scale) for k, weight in enumerate(weights) if weight]
+            for k, name in enumerate([""] * len(trials) + list(scenarios)):
+                if weights[k]:
+                    limit = goal.limit_in(loop, name)
+                    aim = limit - goal.sign * goal.margin * abs(limit)
+                    constraints.append((k, column, aim, goal.sign / (abs(limit) or 1)))
     if not scenarios and (plant.goals.weights or not has_error_cost(plant)):
         # A user's cost, such as energy, may prefer a loop that never settles.
         column = loop.tally.column("late error")
         constraints += [(k, column, SETTLED, 2.0) for k, trial in enumerate(trials) if trial.kind != "noise"]
     run, columns, limits, scales = np.array(constraints).reshape(-1, 4).T
-    return Training(runs, np.array(weights), run.astype(np.int64), columns.astype(np.int64), limits, scales)
+    return Training(runs, np.array(weights), run.astype(np.int64), columns.astype(np.int64), limits, scales, kick)
+
+
+def _room_for_kick(plant: LoadedPlant, trial: Trial) -> float:
+    """An unstable plant must stay off the limits. A kick that they cut short in a trial would overshoot a small step."""
+    if not (trial.kind == "step" and trial.case.linear.unstable_poles and plant.structure.setpoint_weights):
+        return np.inf
+    (low, high), rest = ranges(plant.signals.actuators), trial.case.point.actuators
+    return float(max((np.minimum(rest - low, high - rest) / (high - low)).min() / trial.size, 1))
 
 
 def _weight(trial: Trial, speed: float) -> float:
@@ -141,7 +156,8 @@ class Objective:
         weights = self.space.laws(vectors)[0].weights
         gains = weights.setpoint_gains()
         passed = 1 - filter_pole(weights.derivative_filter, self.space.sample_time)[:, None]
-        kicks = np.linalg.norm(gains[:, P] + gains[:, I] + gains[:, D] * passed, axis=1) / self.margins.goals.noise_gain
+        kicks = np.linalg.norm(gains[:, P] + gains[:, I] + gains[:, D] * passed, axis=1)
+        kicks /= min(self.margins.goals.noise_gain, self.training.kick)
         windup = np.full((len(vectors), len(sets)), -1.0)
         if sets and self.space.pairing.paired.any():
             windup = TRACKING_MARGIN - np.maximum(tracking_margins(weights.tracking, sets), -10)

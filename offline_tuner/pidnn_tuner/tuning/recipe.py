@@ -13,6 +13,7 @@ from pidnn_tuner.engine.closed_loop import ClosedLoop
 from pidnn_tuner.optimizers.arguments import Builder
 from pidnn_tuner.optimizers.driver import Progress, search
 from pidnn_tuner.tuning.backprop import BACKPROP, RATES, Backprop, along_gains
+from pidnn_tuner.tuning.economic import evolve, is_economic, rescale
 from pidnn_tuner.tuning.judge import Judgement, judge_on
 from pidnn_tuner.tuning.margins import Margins
 from pidnn_tuner.tuning.objective import Objective, make_training
@@ -25,9 +26,10 @@ from pidnn_tuner.tuning.trials import make_trials
 
 POPULATION = 32
 _GENERATIONS = 20
+_EVOLUTION = 300
 _ITERATIONS = 150
 _BUDGET = 4e12
-"""Operations for a whole tune. It is counted, not timed, so that a seed gives one controller on any machine."""
+"""Operations for a whole tune. It is counted, not timed, so that a busy machine gives the same controller."""
 _CHEAP_STEP = 6e8
 _ROUNDS = 6
 
@@ -38,7 +40,8 @@ class Recipe:
         self.cases = plant_set(self.plant)
         self.trials = make_trials(self.plant, self.cases)
         self.margins = Margins(self.plant, self.cases)
-        start = choose_start(self.margins)
+        start, self.economic = choose_start(self.margins), is_economic(self.margins)
+        start = rescale(start, loop) if self.economic else start
         self.space, self.starts, self.speed = start.space, start.vectors[:POPULATION], start.speed
         linear, follow = self.cases[0].linear, self.plant.sample_time / self.speed
         lag = min(response_time(linear, len(self.plant.signals.actuators)), 20 * follow)
@@ -56,7 +59,7 @@ class Recipe:
         interrupted = False
         try:
             starts = self._rank_starts()
-            judgement = self._finish(self._swarm(starts), starts[0])
+            judgement = self._finish(self._evolve(self._swarm(starts)), starts[0])
         except KeyboardInterrupt:
             if not len(self.problem.best):
                 raise
@@ -91,6 +94,7 @@ class Recipe:
             controller = Controller(self.space.law(self.problem.best))
             self.objective.refine(max(self.loop.run(controller, run).substeps for run in self.objective.training.runs))
             self.problem.restart()
+            fitness = self.problem.fitness(self.starts)
         return self.starts[np.argsort(fitness, kind="stable")]
 
     def _unpair(self) -> None:
@@ -114,7 +118,9 @@ class Recipe:
         initial[: len(kept)] = kept
 
         def report(progress: Progress) -> None:
-            self._report(settings.optimizer, 0.3 * progress.generation / max(generations, 1))
+            self._report(
+                settings.optimizer, (0.1 if self.economic else 0.3) * progress.generation / max(generations, 1)
+            )
 
         method: Builder | str = settings.optimizer
         if method == BACKPROP:
@@ -134,6 +140,18 @@ class Recipe:
         if result.interrupted:
             raise KeyboardInterrupt
         return result.x
+
+    def _evolve(self, start: Floats) -> Floats:
+        if not (self.economic and self.problem.sound):
+            return start
+        work = POPULATION * (self.objective.work + self.margins.work)
+        generations = round(self.settings.effort * np.clip(0.85 * _BUDGET / work, 10, _EVOLUTION))
+        self.spent += generations * work
+
+        def report(progress: Progress) -> None:
+            self._report("evolution", 0.1 + 0.7 * progress.generation / max(generations, 1))
+
+        return evolve(self.problem, start, POPULATION, generations, self.settings.seed, report)
 
     def _finish(self, swarm_best: Floats, first: Floats) -> Judgement:
         """Polish, check exactly, and polish again for whatever the search's own grid and horizon missed."""

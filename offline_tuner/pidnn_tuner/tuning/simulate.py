@@ -1,16 +1,17 @@
 """Run a controller against a plant, on the kernel that gets deployed."""
 
 import math
+import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import msgspec
 
-from pidnn_kernel.controller import Controller
+from pidnn_kernel.controller import Controller, as_controller
 from pidnn_kernel.errors import InputError
 from pidnn_kernel.files.disk import PathLike
-from pidnn_kernel.files.schema import find_name, read_toml
+from pidnn_kernel.files.schema import checked, find_name, read_toml
 from pidnn_kernel.signals import names
 from pidnn_kernel.trace import Trace
 from pidnn_tuner.analysis.plant_set import nominal_cases
@@ -22,11 +23,13 @@ from pidnn_tuner.plants.plant import LoadedPlant
 from pidnn_tuner.tuning.scores import goal_loop, settle
 from pidnn_tuner.tuning.trials import make_trials
 
+ScenarioLike: TypeAlias = Scenario | dict[str, Any] | PathLike | None
+
 
 def simulate(
     plant: Any,
     controller: Controller | PathLike,
-    scenario: Scenario | PathLike | None = None,
+    scenario: ScenarioLike = None,
     *,
     disturbances: PathLike | None = None,
     seed: int = 0,
@@ -40,8 +43,8 @@ def simulate(
     controller
         A controller or its file. It is not changed.
     scenario
-        A scenario, the name of one in the plant file, or a file that holds one. By default the plant's
-        first, or else a tour of set-point steps and loads.
+        A scenario or a dict of its keys, the name of one in the plant file, or a file that holds one. By default
+        the plant's first, or else a tour of set-point steps and loads.
     disturbances
         A table of disturbances over time, in place of the scenario's.
     seed
@@ -63,8 +66,7 @@ def simulate(
 def pair(plant: Any, controller: Controller | PathLike) -> tuple[LoadedPlant, Controller]:
     """The plant at the controller's sample time, and the controller with limits: its own, or else the plant's."""
     loaded: LoadedPlant = load_plant(plant)
-    if not isinstance(controller, Controller):
-        controller = Controller.load(controller)
+    controller = as_controller(controller)
     law = controller.law
     try:
         law.check_fits(loaded.signals)
@@ -83,7 +85,7 @@ def pair(plant: Any, controller: Controller | PathLike) -> tuple[LoadedPlant, Co
 def choose_scenario(
     plant: LoadedPlant,
     controller: Controller,
-    scenario: Scenario | PathLike | None = None,
+    scenario: ScenarioLike = None,
     disturbances: PathLike | None = None,
 ) -> Scenario:
     """The scenario that `simulate` would run."""
@@ -92,7 +94,9 @@ def choose_scenario(
     if scenario is None:
         first = next(iter((*plant.goals.scenarios, *plant.scenarios)), None)
         return tour(plant, controller) if first is None else plant.scenarios[first]
-    if not isinstance(scenario, Scenario):
+    if not isinstance(scenario, str | os.PathLike):
+        scenario = checked(scenario, Scenario, "scenario")
+    else:
         path = Path(scenario)
         if str(scenario) in plant.scenarios or not (path.suffix or path.is_file()):
             scenario = plant.scenarios[find_name(str(scenario), plant.scenarios, plant.source, "scenario")]

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any, get_args
+from typing import Any
 
 import msgspec
 from threadpoolctl import threadpool_limits
@@ -12,7 +12,7 @@ from pidnn_kernel import __version__
 from pidnn_kernel.errors import CheckError, InputError
 from pidnn_kernel.files.controller_file import Origin
 from pidnn_kernel.files.disk import PathLike
-from pidnn_kernel.files.schema import find_name
+from pidnn_kernel.files.schema import convert, find_name
 from pidnn_kernel.law.law import Precision
 from pidnn_tuner.analysis.diagnosis import diagnose
 from pidnn_tuner.engine.series import scenario_for
@@ -92,7 +92,7 @@ def tune(
     """
     preset = find_name(preset or "default", PRESETS, "preset", "preset")
     optimizer = find_name(optimizer, (*METHODS, BACKPROP), "optimizer", "optimizer")
-    find_name(precision, get_args(Precision), "precision", "precision")
+    precision = convert(precision, Precision, "precision")  # type: ignore[arg-type]
     seed = whole(seed, "seed", 0)
     if not 0.01 <= effort <= 1000:
         raise InputError(f"effort: {effort} must be from 0.01 to 1000")

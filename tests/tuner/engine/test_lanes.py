@@ -104,9 +104,7 @@ def test_lanes_agree_on_aarch64(plant, case, tmp_path):
     (tmp_path / "model.h").write_text(loop._model)
     includes = [f"-I{folder}" for folder in (tmp_path, C_SOURCES, build.ENGINE_SOURCES)]
     compiler, source = needs.tool("aarch64-linux-gnu-gcc"), Path(__file__).with_name("one_batch.c")
-    subprocess.run(
-        [compiler, *build.FLAGS, "-O2", "-static", *includes, source, "-o", tmp_path / "a", "-lm"], check=True
-    )
+    subprocess.run([compiler, *build.FLAGS, "-static", *includes, source, "-o", tmp_path / "a", "-lm"], check=True)
     printed = subprocess.run([needs.tool("qemu-aarch64"), tmp_path / "a"], capture_output=True, text=True, check=True)
     np.testing.assert_allclose(np.array(printed.stdout.split(), float).reshape(expected.shape), expected, rtol=1e-11)
 

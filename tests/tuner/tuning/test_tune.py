@@ -5,6 +5,7 @@ import pytest
 
 import needs
 import pidnn
+from closed_loops import COUPLED_CASES, PUBLISHED_PI, against_published_pi, cross_coupling, iae, offset, respond
 from loops import plant_from, transfer_plant
 from random_plants import random_plant
 
@@ -12,23 +13,6 @@ PAIR = [
     ["gain = 2, lags = [20], delay = 2", "gain = 0.8, lags = [30], delay = 4"],
     ["gain = -0.6, lags = [15], delay = 3", "gain = 1.5, lags = [25, 3], delay = 1.5"],
 ]
-
-
-def respond(plant, controller, samples, step=0, load=0, gain=1):
-    """Errors and outputs after a step from rest."""
-    controller.reset()
-    y, rest = plant.reset(), controller.outputs
-    setpoints, errors, outputs = y + step, [], []
-    for _ in range(samples):
-        errors.append(setpoints - y), outputs.append(controller.step(setpoints, y))
-        y = plant.step(rest + gain * (outputs[-1] - rest) + load)
-    return np.array(errors), np.array(outputs)
-
-
-def iae(plant, controller, duration, kind="step"):
-    samples = round(duration / plant.sample_time)
-    runs = (respond(plant, controller, samples, **{kind: unit})[0] for unit in np.eye(2))
-    return sum(np.abs(errors).sum() for errors in runs) * plant.sample_time
 
 
 def tuned(plant, **options):
@@ -56,29 +40,17 @@ def test_wood_berry_beats_boyds_controller_under_his_limits():
     assert (np.array(peaks) <= [1.4, 1.4, 0.738]).all()
 
 
-@pytest.mark.parametrize(
-    ("name", "kc", "ti", "duration"),
-    [("quadruple-tank", [3.0, 2.7], [30, 40], 600), ("quadruple-tank-nmp", [1.5, -0.12], [110, 220], 8000)],
-)
-def test_the_quadruple_tanks_beat_the_published_pi_at_its_own_peak_sensitivity(name, kc, ti, duration):
-    plant = pidnn.load_plant(name)
-    published = pidnn.Controller.from_gains(
-        np.diag(kc), np.diag(np.divide(kc, ti)), sample_time=plant.sample_time, signals=plant.signals
-    )
-    peak = next(check.value for check in pidnn.analyze(plant, published).checks if check.name == "peak sensitivity")
-    ours = tuned(plant.replace(goals=pidnn.Goals(max_sensitivity=peak)))
-    assert iae(plant, ours, duration) < iae(plant, published, duration)
+@pytest.mark.parametrize("name", PUBLISHED_PI)
+def test_the_quadruple_tanks_beat_the_published_pi_at_its_own_peak_sensitivity(name):
+    ours, published, _ = against_published_pi(name)
+    assert ours < published
 
 
 def test_the_coupled_plant_has_no_offset_off_its_training_case_and_little_cross_coupling():
     plant = pidnn.load_plant("coupled-3x3")
-    controller, r = tuned(plant), np.array([0.7, 0.5, 0.4])
-    for case in {"step": r / 2}, {"step": [0.4, 0.7, 0.5]}, {"load": [0.1, 0, 0]}, {"gain": 0.8}, {"gain": 1.2}:
-        assert np.abs(respond(plant, controller, 500, **{"step": r, **case})[0][-50:]).max() < 1e-3
-    for s, unit in enumerate(np.eye(3)):
-        y = r - respond(plant, controller, 300, r)[0][-1]
-        moved = [y := plant.step(controller.step(r - 0.2 * unit, y)) for _ in range(100)]
-        assert np.abs(np.delete(moved - r, s, axis=1)).max() <= 0.15 * 0.2
+    controller = tuned(plant)
+    assert max(offset(plant, controller, case) for case in COUPLED_CASES) < 1e-3
+    assert cross_coupling(plant, controller) <= 0.15
 
 
 @pytest.mark.parametrize("seed", [0, 1, 6, 7, 12])
