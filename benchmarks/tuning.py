@@ -32,7 +32,7 @@ def boyds_column():
 
 
 def peer_tune():
-    """The same job as it is usually scripted: Padé delays, 12 gains, the nominal plant only, penalties for the peaks."""
+    """The job as it is usually scripted: Padé delays, 12 gains, the nominal plant only, penalties on the peaks."""
     elements = [
         [control.tf(k, [lag, 1]) * control.tf(*control.pade(delay, 3)) for k, lag, delay in zip(*line, strict=True)]
         for line in zip(GAINS, LAGS, DELAYS, strict=True)

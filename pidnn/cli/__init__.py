@@ -8,7 +8,7 @@ import typer
 
 from pidnn.cli.output import print_json
 from pidnn_kernel import __version__
-from pidnn_kernel.errors import PidnnError
+from pidnn_kernel.errors import InputError, PidnnError
 
 # In the order of the work. Each is the function of that name in the module of that name.
 COMMANDS: tuple[str, ...] = (
@@ -51,3 +51,7 @@ def main() -> None:
         if "--json" in sys.argv:
             print_json({"error": str(error), "exit_status": error.exit_status})
         sys.exit(error.exit_status)
+    except SystemExit as end:
+        if end.code == InputError.exit_status and "--json" in sys.argv:  # Typer has refused the arguments.
+            print_json({"error": "wrong arguments: see standard error", "exit_status": end.code})
+        raise

@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 import pidnn
-from pidnn.cli.output import Json, PlantArgument, console, print_json, print_table
+from pidnn.cli.output import Json, PlantArgument, check_endings, console, print_json, print_table
 
 
 def simulate(
@@ -21,6 +21,7 @@ def simulate(
     from pidnn_kernel.files.disk import check_outputs
 
     check_outputs([output, plot], [plant, controller, scenario, disturbances])
+    check_endings(csv=output)
     trace = pidnn.simulate(plant, controller, scenario, disturbances=disturbances, seed=seed)
     if output:
         trace.save(output)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import pidnn
-from pidnn.cli.output import Json, PlantArgument, console, finish, print_checks, print_json, print_table
+from pidnn.cli.output import Json, PlantArgument, check_endings, console, finish, print_checks, print_json, print_table
 
 if TYPE_CHECKING:
     from pidnn import Controller, TuneResult
@@ -33,6 +33,7 @@ def tune(
     from pidnn_kernel.files.disk import check_outputs
 
     check_outputs([output, report, checkpoint], [plant, disturbances])
+    check_endings(json=output, html=report)
     result = tune_with_progress(
         plant, seed=seed, preset=preset, optimizer=optimizer, disturbances=disturbances, precision=precision,
         effort=effort, restarts=restarts, checkpoint=checkpoint, workers=workers, scheduler=scheduler,
@@ -42,13 +43,14 @@ def tune(
     if report:
         pidnn.write_report(report, result.plant, controller, result.history)
     if json:
-        figures = {name: getattr(result, name) for name in ("passed", "cost", "evaluations", "interrupted", "verdict")}
+        keys = ("passed", "cost", "evaluations", "interrupted", "verdict", "notes", "conclusion")
+        figures = {name: getattr(result, name) for name in keys}
         gains = {name: getattr(controller, name) for name in ("kp", "ki", "kd", "setpoints", "sample_time")}
         print_json({"plant": result.plant.name, **figures, **gains, "controller": output, "report": report})
     else:
         print_gains(controller)
         print_checks(result.verdict.checks)
-        console().print("", *result.verdict.notes, result.conclusion, sep="\n")
+        console().print("", *result.notes, result.conclusion, sep="\n")
         console().print("".join(f"Wrote {path}. " for path in (output, report) if path))
     finish(result.passed)
 

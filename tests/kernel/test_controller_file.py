@@ -65,7 +65,7 @@ def test_a_mistake_is_named_by_file_and_key(path, keys, value, message):
 @pytest.mark.parametrize("content", ["", "[1]", '{"format": 1, "law": {', "[" * 100_000])
 def test_a_broken_file_is_refused(path, content):
     path.write_text(content)
-    with pytest.raises(InputError, match="c.json"):
+    with pytest.raises(InputError, match=r"c\.json"):
         Controller.load(path)
 
 

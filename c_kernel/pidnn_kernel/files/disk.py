@@ -4,6 +4,7 @@ import os
 import secrets
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 from typing import TypeAlias
 
@@ -48,6 +49,16 @@ def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike 
         if Path(path).resolve() in taken:
             raise InputError(f"{path}: writing it would replace another file of this command. Choose another name.")
         taken.add(Path(path).resolve())
+
+
+def set_aside(path: PathLike) -> Path | None:
+    """Rename `run.csv`, if there is one, to the first free name of `run.1.csv`, `run.2.csv`, and so on."""
+    if not (path := Path(path)).is_file():
+        return None
+    try:
+        return path.rename(next(p for n in count(1) if not (p := path.with_stem(f"{path.stem}.{n}")).exists()))
+    except OSError as error:
+        raise InputError(f"{path}: cannot rename the earlier file: {error.strerror}") from error
 
 
 @contextmanager

@@ -17,6 +17,14 @@ from pidnn_kernel.files.disk import PathLike, read_bytes
 T = TypeVar("T")
 Positive: TypeAlias = Annotated[float, msgspec.Meta(gt=0)]
 NonNegative: TypeAlias = Annotated[float, msgspec.Meta(ge=0)]
+_KINDS = {
+    "object": "a table",
+    "array": "a list in [ ]",
+    "float": "a number",
+    "int": "a whole number",
+    "str": "text in quotes",
+    "bool": "true or false",
+}
 
 
 class Table(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -39,6 +47,10 @@ def parse_toml(text: str, kind: type[T], source: str) -> T:
         place = re.search(r"at line (\d+)", str(error))
         line = f": {text.split(chr(10))[int(place[1]) - 1].strip()[:100]!r}" if place else ""
         cure = "Write numbers like 0.5, and put text in straight quotes."
+        if "\\xa0" in line:
+            cure = "It has a no-break space, as text pasted from a page does. Type that space again."
+        elif source.lower().endswith((".json", ".csv", ".html")):
+            cure = "Is it the right file, in the right place among the arguments?"
         raise InputError(f"{source}: not valid TOML, or cut off: {error}{line}. {cure}") from None
     except RecursionError:
         raise InputError(f"{source}: nested too deeply") from None
@@ -99,13 +111,15 @@ def _convert(data: Any, kind: Any, key: str) -> Any:
         if isinstance(data, str) and origin is Literal:
             choices = {str(choice).casefold(): choice for choice in arguments}
             if data.casefold() not in choices:
-                raise _MistakeError(key, f"'{data}' is not allowed. {suggest(data, map(str, arguments))}")
+                number = " Or give a number, without quotes." * (float in get_args(kind))
+                raise _MistakeError(key, f"'{data}' is not allowed. {suggest(data, map(str, arguments))}{number}")
             return choices[data.casefold()]
     _check_finite(data, key)
     try:
         return msgspec.convert(data, kind)
     except msgspec.ValidationError as error:
-        raise _MistakeError(key, str(error).replace("`object`", "a table").replace("`$", "`")) from None
+        message = re.sub(r"`(\w+)(?: \| null)?`", lambda kind: _KINDS.get(kind[1], kind[0]), str(error))
+        raise _MistakeError(key, message.replace("`$", "`")) from None
 
 
 def _convert_table(data: dict[str, Any], kind: type[msgspec.Struct], key: str) -> msgspec.Struct:

@@ -158,7 +158,7 @@ class ClosedLoop:
             raise failures[0]
 
         *columns, status, extras = np.split(table, np.cumsum(widths)[:-1], axis=1)
-        time = np.arange(0, run.samples, stride) * plant.sample_time
+        time = np.arange(0, run.samples, stride, dtype=np.float64) * plant.sample_time
         named = dict(zip(plant.output_names, extras.T, strict=True))
         setpoints, measurements, outputs, loads = columns
         bits = np.nan_to_num(status[:, 0]).astype(np.int64)

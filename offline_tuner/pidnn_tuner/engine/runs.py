@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from pidnn_kernel.arrays import Floats, Ints
 from pidnn_kernel.errors import InputError
@@ -64,7 +65,11 @@ class Run:
         def first_sample(times: Floats | float) -> Ints:
             return np.asarray(np.clip(np.ceil(np.divide(times, sample_time) - 1e-6), 0, samples - 1), dtype=np.int64)
 
-        knots = [[0.0], [event.at for event in scenario.events], *(time for time, _ in series.values())]
+        knots: list[ArrayLike] = [
+            [0.0],
+            [event.at for event in scenario.events],
+            *(time for time, _ in series.values()),
+        ]
         starts = np.unique(first_sample(np.concatenate(knots)))
         rest = np.concatenate([setpoints, np.zeros(len(signals.actuators)), point.disturbances])
         values, slopes = np.tile(rest, (len(starts), 1)), np.zeros((len(starts), len(rest)))

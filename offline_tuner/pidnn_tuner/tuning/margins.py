@@ -114,7 +114,7 @@ class Margins:
     def learn(self, row: Floats, peaks: Sequence[Peak]) -> None:
         """Take in the verdict's exact peaks of one candidate: add frequencies that the grid missed, and allow for
         the search's slightly low singular values."""
-        found = {(peak.case, peak.kind): peak for peak in peaks}
+        found: dict[object, Peak] = {(peak.case, peak.kind): peak for peak in peaks}
         by_column = [found.get(self._key(column)) for column in range(len(self._loop))]
         near = {
             column: peak

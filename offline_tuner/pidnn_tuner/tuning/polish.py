@@ -101,7 +101,7 @@ class Polish:
         # Solving again with the constraints' values after the step bends the path along their curvature.
         after = self.problem.constraints(np.clip(self.x + step, self._low, self._high)[None], here.keys)[0] + inset
         bend = solve(np.clip(after - here.jacobian @ step, here.values - 1, here.values + 1))[0] - step
-        bend *= min(1, np.linalg.norm(step) / max(np.linalg.norm(bend), 1e-300))
+        bend *= min(1, float(np.linalg.norm(step)) / max(float(np.linalg.norm(bend)), 1e-300))
         lengths = _STEPS[:, None] * min(1, 0.5 / max(np.abs(step).max(), 1e-300))
         return np.clip(self.x + lengths * step + lengths**2 * bend, self._low, self._high), weights
 

@@ -70,7 +70,7 @@ class TuningProblem:
         """One number for a swarm. Any fault ranks behind all that have none."""
         faults, cost, worst = self.summary(vectors).T
         broken = np.clip(worst + SLACK, 0, 1e3)
-        return np.where(faults > 0, 1e6 * (1 + faults) + broken, np.minimum(cost + _PENALTY * broken, 1e6))
+        return np.asarray(np.where(faults > 0, 1e6 * (1 + faults) + broken, np.minimum(cost + _PENALTY * broken, 1e6)))
 
     def slopes(self, vector: Floats, keys: Ints, of_cost: bool = True) -> Slopes:
         objective, space = self.objective, self.objective.space

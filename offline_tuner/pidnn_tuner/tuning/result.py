@@ -57,6 +57,8 @@ class TuneResult:
         Evaluations, and the cost of the best controller so far.
     interrupted : bool
         Whether Ctrl-C ended the search early.
+    notes : tuple of str
+        What the user should know of the plant and of the controller.
     """
 
     plant: LoadedPlant
@@ -66,6 +68,7 @@ class TuneResult:
     evaluations: int
     history: list[tuple[int, float]]
     interrupted: bool = False
+    notes: tuple[str, ...] = ()
 
     @property
     def passed(self) -> bool:
@@ -84,7 +87,12 @@ class TuneResult:
                 "without the preset."
             )
         failures = "; ".join(map(str, self.verdict.failures))
-        cure = "" if self.interrupted else " If that is a goal, relax it or one that competes with it, under [goals]."
+        cure = " Relax that goal or one that competes with it, under [goals] or [model_error]."
+        if self.verdict.failures[0].name == "stability":
+            # Every other check fails with it.
+            failures = str(self.verdict.failures[0])
+            cure = " Check the model, shorten sample_time, or allow less [model_error] or a freer [structure]."
+        cure *= not self.interrupted
         return f"FAILED: {effort}. The best attempt is marked as failed. In the way: {failures}.{cure}"
 
     def __repr__(self) -> str:

@@ -141,7 +141,7 @@ def make_space(
     longest = np.log1p((10 if plant.goals.scenarios else 0.25) / speed)
     biases = np.array([structure.biases.get(s.name, (s.target, s.target)) for s in signals.sensors]).T
     bias_start = np.clip((signals.setpoints - biases[0]) / np.maximum(biases[1] - biases[0], 1e-300), 0, 1)
-    acts, differentiates = free.any((1, 2)), free[:, D].any(-1)
+    acts, differentiates = free.sum((1, 2)) > 0, free[:, D].sum(-1) > 0
     weighted = np.column_stack([free[:, P].any(-1), differentiates]) & structure.setpoint_weights
     fed = np.full(len(measured), structure.feedforward)
     groups = {

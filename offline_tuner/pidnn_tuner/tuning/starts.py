@@ -33,6 +33,10 @@ def choose_start(margins: Margins) -> Start:
     free = free_gains(plant, linear)
     actuators = free.shape[-1]
     outputs, speeds = _fit(margins, free)
+    if linear.unstable_poles:
+        # The gains that hold an unstable plant lie in a narrow window, which integral action narrows further.
+        factors = np.array([[gain, gain * reset, gain] for gain in (1, 0.6, 0.8, 1.25, 1.6) for reset in (1, 0.1)])
+        outputs, speeds = np.concatenate(outputs * factors[:, None, None, :, None]), np.tile(speeds, len(factors))
     lags = _DERIVATIVE_FILTER / speeds
     diagonal = Pairing(np.zeros(actuators, dtype=np.int64), np.zeros(actuators, dtype=bool))
     space = make_space(plant, linear, free, np.zeros(free.shape), speeds.min(), diagonal)
@@ -70,7 +74,7 @@ def _fit(margins: Margins, free: Bools) -> tuple[Floats, Floats]:
     speeds = np.geomspace(slowest, fastest, round(5 * np.log10(fastest / slowest)) + 2)
     nominal = [index for index, case in enumerate(margins.cases) if case.nominal]
     groups: dict[bytes, list[int]] = {}
-    for s in rows:
+    for s in rows.tolist():
         groups.setdefault(free[s].tobytes(), []).append(s)
 
     starts, crossovers = [], []

@@ -7,7 +7,7 @@ from pidnn_kernel.errors import InputError
 from pidnn_kernel.law.antiwindup import choose_pairing
 from pidnn_kernel.law.weights import D, I
 from pidnn_kernel.signals import names
-from pidnn_tuner.analysis.gains import exact_sensors, gain_matrix
+from pidnn_tuner.analysis.gains import exact_sensors, gain_matrix, integrated_sensors
 from pidnn_tuner.plants.linear import LinearPlant
 from pidnn_tuner.plants.plant import LoadedPlant
 
@@ -15,13 +15,6 @@ from pidnn_tuner.plants.plant import LoadedPlant
 def user_pairing(plant: LoadedPlant) -> dict[int, int]:
     sensors, actuators = names(plant.signals.sensors), names(plant.signals.actuators)
     return {actuators.index(h): sensors.index(s) for h, s in plant.structure.pairing.items()}
-
-
-def integrated_sensors(plant: LoadedPlant) -> list[int]:
-    """Those that must be exact and, as far as there are actuators left for them, the biases."""
-    exact, sensors = exact_sensors(plant), names(plant.signals.sensors)
-    biases = [sensors.index(name) for name in plant.structure.biases]
-    return sorted([*exact, *biases[: max(len(plant.signals.actuators) - len(exact), 0)]])
 
 
 def free_gains(plant: LoadedPlant, linear: LinearPlant) -> Bools:

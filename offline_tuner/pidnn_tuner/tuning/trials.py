@@ -80,7 +80,7 @@ def _around(plant: LoadedPlant, case: Case, named: bool) -> Iterator[Trial]:
 
     rate = typical_frequency(linear, actuators)
     steady = gain_matrix(linear, len(values), None if linear.stable or linear.integrators else 0.0)[exact]
-    inverse = np.linalg.pinv(steady[:, :actuators])
+    inverse: Floats = np.linalg.pinv(steady[:, :actuators])
     for column, s in enumerate(exact):
         sensor = signals.sensors[s]
         if change := largest(inverse[:, column], s, STEP):
@@ -88,7 +88,7 @@ def _around(plant: LoadedPlant, case: Case, named: bool) -> Iterator[Trial]:
             yield Trial(f"a step on {sensor.name}{where}", "step", case, event, abs(change), s, change)
 
     effects = np.linalg.norm(linear.response(np.exp([1j * rate * plant.sample_time]))[0, exact], axis=0)
-    for i, signal in enumerate((*signals.actuators, *signals.disturbances)):
+    for i, signal in enumerate(signals.all[len(signals.sensors) :]):
         if effects[i] <= 1e-9 * effects.max():
             continue
         most = min(STEP, 2 * STEP / effects[i])

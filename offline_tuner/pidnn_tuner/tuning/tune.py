@@ -120,9 +120,11 @@ def _tune_once(plant: LoadedPlant, settings: Settings) -> TuneResult:
     else:
         Sweeper.compile_ahead(plant.signals)
         loop.compile_ahead()
-        if failures := [check for check in diagnose(plant).checks if not check.passed]:
+        diagnosis = diagnose(plant)
+        if failures := [check for check in diagnosis.checks if not check.passed]:
             raise CheckError(f"{plant.source}: cannot be tuned. " + " ".join(f"{check}." for check in failures))
         result = Recipe(loop, settings).run()
+        result = replace(result, notes=(*diagnosis.notes, *result.verdict.notes))
     made_by = {name: getattr(settings, name) for name in ("seed", "optimizer", "preset")}
     result.controller.origin = Origin(version=__version__, plant=plant.name, plant_hash=plant.hash, **made_by)
     return result
