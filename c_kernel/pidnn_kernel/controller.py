@@ -187,8 +187,9 @@ class Controller:
             self.binding.values[0 : len(self._outputs)] = self._outputs.tolist()
         self._command(self.binding, lib.PIDNN_DO_RESUME)
 
-    def swap(self, other: "Controller", *, unchecked: bool = False) -> None:
+    def swap(self, other: "Controller | PathLike", *, unchecked: bool = False) -> None:
         """Take on the parameters of `other` without a bump. Modes and a trip are kept."""
+        other = as_controller(other)
         other.require_deployable(unchecked=unchecked)
         self.law.check_fits(other.signals)
         other.law.check_fits(self.signals)

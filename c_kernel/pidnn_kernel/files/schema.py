@@ -2,10 +2,11 @@
 
 import difflib
 import math
+import os
 import re
 import tomllib
 import types
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Annotated, Any, Literal, TypeAlias, TypeVar, Union, cast, get_args, get_origin
 
@@ -72,9 +73,19 @@ def checked(value: object, kind: type[T], source: str, key: str = "") -> T:
     """A table that was made in Python, or a dict of its keys, after the checks that it would get in a file."""
 
     def plain(other: Any) -> Any:
-        return other.tolist() if hasattr(other, "tolist") else str(other)
+        if isinstance(other, os.PathLike):
+            return os.fspath(other)
+        if isinstance(other, Mapping):
+            return dict(other)
+        if not hasattr(other, "tolist"):
+            raise TypeError(f"a {type(other).__name__} does not belong here")
+        return other.tolist()
 
-    return convert(msgspec.to_builtins(value, enc_hook=plain, str_keys=True), kind, source, key)
+    try:
+        data = msgspec.to_builtins(value, enc_hook=plain, str_keys=True)
+    except TypeError as error:
+        raise InputError(f"{source}: {key}: {error}" if key else f"{source}: {error}") from None
+    return convert(data, kind, source, key)
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

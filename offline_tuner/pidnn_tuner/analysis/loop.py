@@ -18,7 +18,7 @@ from pidnn_tuner.analysis.response import feedback_response as feedback_response
 from pidnn_tuner.analysis.stability import rank
 from pidnn_tuner.plants.plant import LoadedPlant
 
-_NOISE_MOVE = 0.05
+_NOISE_MOVE = 0.01
 """The share of its span by which declared sensor noise may move an actuator."""
 _SLOWEST_RESET = 1000
 """Integral action that takes this many times the plant's own response time does not work."""
@@ -97,7 +97,7 @@ def check_loop(plant: LoadedPlant, law: Law, cases: Sequence[Case] | None = None
         _stability([peak for peak in peaks if peak.kind == "S"], cases),
         *_limited_stability(law, [peak for peak in peaks if isinstance(peak.kind, tuple)], cases),
         _tracking(law),
-        _offset(law, offset),
+        offset_check(law, offset),
         *(
             _peak_check(name, [peak for peak in among if peak.kind == kind], limit, cases, law)
             for name, kind, among, limit in bounded
@@ -172,7 +172,8 @@ def _tracking(law: Law) -> Check:
     return Check(name="anti-windup", passed=passed, detail=detail)
 
 
-def _offset(law: Law, offset: set[int]) -> Check:
+def offset_check(law: Law, offset: set[int]) -> Check:
+    """`offset` holds the sensors that are known to lack integral action."""
     sensors = names(law.signals.sensors)
     a, b = law.weights.input[:, I].T
     untied = np.flatnonzero(law.weights.output[:, I].any(-1) & (np.abs(a + b) > 1e-9 * np.abs(b)))

@@ -12,6 +12,7 @@ from pidnn_kernel.files.schema import find_name
 from pidnn_kernel.signals import names
 from pidnn_tuner.brief.scenarios import Scenario
 from pidnn_tuner.engine.series import scenario_series
+from pidnn_tuner.optimizers.arguments import whole
 from pidnn_tuner.plants.plant import LoadedPlant, OperatingPoint
 
 MAX_SAMPLES = 20_000_000
@@ -90,7 +91,9 @@ class Run:
                     channel = channels.index(find_name(name, names(allowed), f"{plant.source}: events", key))
                     values[since:, channel], slopes[since:, channel] = level, 0
         score_from = int(first_sample(scenario.score_from))
-        return cls(point, samples, starts, values, slopes, score_from, seed if scenario.noise else None)
+        return cls(
+            point, samples, starts, values, slopes, score_from, whole(seed, "seed", 0) if scenario.noise else None
+        )
 
     def shifted(self, shifts: Floats) -> Self:
         """With every set point moved by its shift."""

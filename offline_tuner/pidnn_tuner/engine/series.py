@@ -9,7 +9,7 @@ import numpy as np
 
 from pidnn_kernel.arrays import Floats
 from pidnn_kernel.errors import InputError
-from pidnn_kernel.files.disk import PathLike
+from pidnn_kernel.files.disk import PathLike, as_path
 from pidnn_kernel.files.schema import find_name, suggest
 from pidnn_kernel.signals import names
 from pidnn_tuner.brief.scenarios import Scenario
@@ -17,6 +17,8 @@ from pidnn_tuner.plants.expressions import mentioned, parse
 from pidnn_tuner.plants.plant import LoadedPlant
 
 MAX_SAMPLES = 20_000_000
+GIVEN = "disturbances"
+"""The name of the scenario that `--disturbances` makes."""
 Series: TypeAlias = dict[str, tuple[Floats, Floats]]
 """Times and values, for each disturbance that moves. Runs interpolate between them."""
 
@@ -56,11 +58,17 @@ def scenario_for(plant: LoadedPlant, path: PathLike) -> Scenario:
     """
     known = (plant.scenarios[name] for name in (*plant.goals.scenarios, *plant.scenarios))
     scenario = next((s for s in known if s.varies and not s.faults), Scenario(duration=plant.sample_time))
-    scenario = msgspec.structs.replace(scenario, disturbances=str(Path(path).absolute()), disturbances_from=None)
+    scenario = msgspec.structs.replace(scenario, disturbances=str(as_path(path).absolute()), disturbances_from=None)
     duration = table_length(plant, scenario) + scenario.score_from * scenario.repeat
     if duration <= max([scenario.score_from, *(event.at for event in scenario.events)]):
         return scenario
     return msgspec.structs.replace(scenario, duration=duration)
+
+
+def with_disturbances(plant: LoadedPlant, path: PathLike) -> LoadedPlant:
+    """The table takes the place of the goals' scenarios."""
+    goals = msgspec.structs.replace(plant.goals, scenarios=(GIVEN,))
+    return plant.replace(goals=goals, scenarios={**plant.scenarios, GIVEN: scenario_for(plant, path)})
 
 
 def table_length(plant: LoadedPlant, scenario: Scenario) -> float:

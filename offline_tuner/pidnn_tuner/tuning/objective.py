@@ -18,6 +18,7 @@ from pidnn_tuner.tuning.margins import Margins
 from pidnn_tuner.tuning.scores import (
     ERROR_COSTS,
     SETTLED,
+    charges_for_moves,
     goal_loop,
     has_error_cost,
     scenario_runs,
@@ -29,6 +30,11 @@ from pidnn_tuner.tuning.trials import Trial
 
 TRACKING_MARGIN = 0.02
 _LONGEST_HORIZON = 400_000  # samples
+
+_MOVE_CHARGE = 0.8
+"""The share that is added to a trial's cost when the actuators travel as far as the noise gain allows one to jump."""
+_JITTER_CHARGE = 30
+"""The share that is added to every cost, for each span that sensor noise moves an actuator in a sample."""
 _LOAD_WEIGHT = 0.45
 _STEP_GOAL_WEIGHT = 0.2
 """Where goals conflict, those on the step response give way before those on robustness."""
@@ -82,7 +88,7 @@ def make_training(loop: ClosedLoop, trials: Sequence[Trial], horizon: float, spe
 
 
 def _room_for_kick(plant: LoadedPlant, trial: Trial) -> float:
-    """An unstable plant must stay off the limits. A kick that they cut short in a trial would overshoot a small step."""
+    """An unstable plant must stay off the limits. A kick that they clip in a trial would overshoot a small step."""
     if not (trial.kind == "step" and trial.case.linear.unstable_poles and plant.structure.setpoint_weights):
         return np.inf
     (low, high), rest = ranges(plant.signals.actuators), trial.case.point.actuators
@@ -184,7 +190,7 @@ class Objective:
         return np.column_stack([faults, np.where(sound, cost, np.inf), np.where(sound[:, None], constraints, 1e3)])
 
     def _surcharge(self, figures: Floats) -> Floats | float:
-        """Least error alone overshoots by a quarter and lets loops disturb one another, so both cost extra."""
+        """Least error alone overshoots, lets loops disturb one another and shakes the actuators, so those cost extra."""
         goals, column = self.plant.goals, self.loop.tally.column
         if not has_error_cost(self.plant):
             return 1.0
@@ -192,4 +198,8 @@ class Objective:
         # Dead times force coupling that no controller avoids. So may other things, and so its charge levels off.
         avoidable = goals.max_cross_coupling is None and not self.margins.cases[0].linear.delays.any()
         coupling = figures[..., column("cross-coupling")] * avoidable
-        return 1 + 5 * np.clip(overshoot - 0.1, 0, 1) ** 2 + 0.2 * coupling**4 / (coupling**4 + 0.12**4)
+        charge = 5 * np.clip(overshoot - 0.1, 0, 1) ** 2 + 0.2 * coupling**4 / (coupling**4 + 0.12**4)
+        if not charges_for_moves(self.plant):
+            return 1 + charge
+        charge += _MOVE_CHARGE * figures[..., column("moves")] / self.margins.goals.noise_gain
+        return np.asarray((1 + charge) * (1 + _JITTER_CHARGE * figures[..., column("jitter")].sum(1, keepdims=True)))

@@ -13,8 +13,9 @@ from pidnn_kernel.law.antiwindup import choose_pairing, tracking_matrix
 from pidnn_kernel.law.law import Law, Precision
 from pidnn_kernel.law.weights import Weights
 from pidnn_kernel.signals import ranges
+from pidnn_kernel.verdict import Verdict
 from pidnn_tuner.analysis.gains import gain_matrix, response_time
-from pidnn_tuner.analysis.plant_set import plant_set
+from pidnn_tuner.analysis.loop import offset_check
 from pidnn_tuner.brief.scenarios import Scenario
 from pidnn_tuner.engine.closed_loop import ClosedLoop, Prepared
 from pidnn_tuner.engine.runs import Run
@@ -22,10 +23,10 @@ from pidnn_tuner.engine.tally import Tally
 from pidnn_tuner.optimizers.driver import Progress, search
 from pidnn_tuner.plants.plant import LoadedPlant
 from pidnn_tuner.tuning.backprop import BACKPROP, RATES, Backprop, backpropagate
-from pidnn_tuner.tuning.judge import judge_on
+from pidnn_tuner.tuning.judge import judge
 from pidnn_tuner.tuning.result import Settings, TuneProgress, TuneResult
 from pidnn_tuner.tuning.structure import user_pairing
-from pidnn_tuner.tuning.trials import STEP, make_trials
+from pidnn_tuner.tuning.trials import STEP
 
 POPULATION, GENERATIONS, SAMPLES = 30, 500, 200
 DIVERGED = 1e6
@@ -56,6 +57,7 @@ class PaperObjective:
         places = np.flatnonzero(marked != self._blank[: len(marked)])
         self._places = places[np.argsort(marked[places])]
         self._prepared: Prepared | None = None
+        self._rows = np.empty((0, len(self._blank)))
 
     def __reduce__(self) -> tuple[type, tuple[LoadedPlant]]:
         return PaperObjective, (self.plant,)
@@ -65,12 +67,13 @@ class PaperObjective:
             figures = np.array([self.loop.run(Controller(self.law(x)), self.run).figures for x in vectors])
         else:
             self._prepared = self._prepared or self.loop.prepare([self.run])
-            rows = np.empty((len(vectors), len(self._blank)))
-            rows[:] = self._blank
-            rows[:, self._places] = vectors
-            figures = self.loop.score(rows, self._prepared)[:, 0]
+            if len(self._rows) != len(vectors):
+                self._rows = np.tile(self._blank, (len(vectors), 1))
+            self._rows[:, self._places] = vectors
+            figures = self.loop.score(self._rows, self._prepared)[:, 0]
         # A candidate that diverges later is the better one.
-        return np.where(figures[:, 0] == 1, figures[:, 1], _PENALTY * (2 - figures[:, 0]))
+        survived = figures[:, 0]
+        return np.where(survived < 1, _PENALTY * (2 - survived), figures[:, 1])
 
     def gradient(self, vector: Floats) -> Floats | None:
         slopes = backpropagate(self.loop, self.law(vector), [self.run])
@@ -95,8 +98,7 @@ class PaperObjective:
         return Controller(replace(law, weights=weights, pairing=loops, precision=precision, limited=True))
 
 
-def tune_as_paper(loop: ClosedLoop, settings: Settings) -> TuneResult:
-    plant = loop.plant
+def tune_as_paper(plant: LoadedPlant, settings: Settings) -> TuneResult:
     objective = PaperObjective(plant)
     objective.loop.compile_ahead()
     generations = round(GENERATIONS * settings.effort)
@@ -109,18 +111,20 @@ def tune_as_paper(loop: ClosedLoop, settings: Settings) -> TuneResult:
     box = np.full(objective.size, bound)
     evaluate = settings.delegate(objective)
     result = search(evaluate, -box, box, seed=settings.seed, generations=generations, on_generation=report, **method)
-    cases = plant_set(plant)
-    judgement = judge_on(loop, objective.deployable(result.x, settings.precision), cases, make_trials(plant, cases))
-    survived, cost = objective.loop.run(judgement.controller, objective.run).figures
-    return TuneResult(
-        plant,
-        judgement.controller,
-        judgement.verdict,
-        float(cost) if survived == 1 else np.inf,
-        result.evaluations,
-        result.history,
-        result.interrupted,
-    )
+    controller = objective.deployable(result.x, settings.precision)
+    verdict = _verdict(plant, controller)
+    survived, cost = objective.loop.run(controller, objective.run).figures
+    cost = float(cost) if survived == 1 else np.inf
+    controller = Controller(controller.law, verdict)
+    return TuneResult(plant, controller, verdict, cost, result.evaluations, result.history, result.interrupted)
+
+
+def _verdict(plant: LoadedPlant, controller: Controller) -> Verdict:
+    """Free I-neurons all but always leave an offset. That decides the verdict, so the slow checks can wait."""
+    if (offset := offset_check(controller.law, set())).passed:
+        return judge(plant, controller).verdict
+    note = "Stability and the goals were not checked. `pidnn analyze PLANT CONTROLLER` checks them."
+    return Verdict(passed=False, hash=controller.hash, checks=(offset,), notes=(note,))
 
 
 def _choose_run(plant: LoadedPlant) -> Run:

@@ -17,6 +17,8 @@ MAX_RESTARTS = 10_000
 
 def best_of(tune_once: Callable[[Settings], TuneResult], settings: Settings, restarts: int) -> TuneResult:
     """The passed result of least cost or, if none passes, the nearest miss. Its evaluations are those of all."""
+    if restarts == 1:
+        return tune_once(settings)
     results: list[TuneResult] = []
     interrupted = False
     try:
@@ -42,7 +44,7 @@ def _each_seed(
 
     seeds = [replace(settings, seed=settings.seed + k, on_progress=partial(report, k)) for k in range(count)]
     executor = as_executor(settings.pool)
-    if count == 1 or settings.journal is not None or not isinstance(executor, Executor):
+    if settings.journal is not None or not isinstance(executor, Executor):
         yield from map(tune_once, seeds)
         return
     # A whole tune is a far better task than one batch. The first stays here, so that Ctrl-C has a result to keep.

@@ -71,6 +71,11 @@ def has_error_cost(plant: LoadedPlant) -> bool:
     return plant.goals.cost.lower() in ERROR_COSTS
 
 
+def charges_for_moves(plant: LoadedPlant) -> bool:
+    """Whether the built-in cost must keep the actuators calm, because the user has not said how calm."""
+    return has_error_cost(plant) and plant.goals.max_noise_gain is None and plant.goals.max_travel is None
+
+
 def goal_loop(plant: LoadedPlant) -> ClosedLoop:
     """The one build that serves a plant's search, verdict and simulations."""
     return ClosedLoop(plant, _make_tally(plant))
@@ -80,8 +85,8 @@ def _make_tally(plant: LoadedPlant) -> Tally:
     """Only the figures that the plant's goals need, since each one costs time at every sample."""
     goals, signals = plant.goals, plant.signals
     sensors = len(signals.sensors)
-    tally = Tally(plant, constants=2 + sensors)
-    per_size, late_from, direction = tally.constants[0], tally.constants[1], tally.constants[2:]
+    tally = Tally(plant, constants=3 + sensors)
+    (per_size, late_from, noisy), direction = ca.vertsplit(tally.constants[:3]), tally.constants[3:]
     errors = (tally.setpoints - tally.readings[:sensors]) * (1 / spans(signals.sensors))
     sizes = ca.fabs(errors)
     late, exact = tally.time > late_from, exact_sensors(plant)
@@ -106,8 +111,12 @@ def _make_tally(plant: LoadedPlant) -> Tally:
         tally.add("unsettled", tally.peak((tally.time > goals.max_settling_time) * ca.fabs(stepped)))
     others = (sizes * (1 - ca.fabs(direction)))[exact] if exact else ca.SX(0)
     tally.add("cross-coupling", tally.peak(ca.mmax(others)) * per_size * ca.sum1(ca.fabs(direction)))
+    moves = ca.fabs(tally.outputs - tally.last_outputs) * (1 / spans(signals.actuators))
+    if charges_for_moves(plant):
+        travel = tally.total(ca.sum1(moves))
+        tally.add("moves", travel * per_size * (1 - noisy))
+        tally.add("jitter", travel / tally.count * noisy / len(signals.actuators))
     if goals.max_travel is not None:
-        moves = ca.fabs(tally.outputs - tally.last_outputs) * (1 / spans(signals.actuators))
         tally.add("actuator travel", ca.mmax(ca.vertcat(*map(tally.total, ca.vertsplit(moves)))) * per_size)
     for name, limit in goals.limits.items():
         if limit.baseline is not None:
@@ -122,7 +131,7 @@ def trial_run(plant: LoadedPlant, trial: Trial, duration: float, setpoints: Floa
     direction = np.zeros(len(plant.signals.sensors))
     if trial.kind == "step":
         direction[trial.index] = np.sign(trial.change)
-    constants = np.array([1 / trial.size, _LATE * duration, *direction])
+    constants = np.array([1 / trial.size, _LATE * duration, trial.kind == "noise", *direction])
     return replace(trial.run(plant, duration, setpoints), constants=constants)
 
 

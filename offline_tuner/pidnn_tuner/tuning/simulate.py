@@ -10,7 +10,7 @@ import msgspec
 
 from pidnn_kernel.controller import Controller, as_controller
 from pidnn_kernel.errors import InputError
-from pidnn_kernel.files.disk import PathLike
+from pidnn_kernel.files.disk import PathLike, as_path
 from pidnn_kernel.files.schema import checked, find_name, read_toml
 from pidnn_kernel.signals import names
 from pidnn_kernel.trace import Trace
@@ -106,11 +106,11 @@ def choose_scenario(
                 disturbances = path.parent / scenario.disturbances
     if disturbances is None:
         return scenario
-    return msgspec.structs.replace(scenario, disturbances=str(Path(disturbances).absolute()))
+    return msgspec.structs.replace(scenario, disturbances=str(as_path(disturbances).absolute()))
 
 
 def tour(plant: LoadedPlant, controller: Controller) -> Scenario:
-    """Each trial at the first operating point that has any, there and back, with time to settle; then to the set points."""
+    """Each trial at the first point that has any, there and back, with time to settle; then to the set points."""
     cases = nominal_cases(plant)
     trials = [trial for trial in make_trials(plant, cases) if trial.kind != "noise"]
     case = trials[0].case if trials else cases[0]

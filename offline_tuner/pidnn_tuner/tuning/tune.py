@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import msgspec
 from threadpoolctl import threadpool_limits
 
 from pidnn_kernel import __version__
@@ -15,7 +14,7 @@ from pidnn_kernel.files.disk import PathLike
 from pidnn_kernel.files.schema import convert, find_name
 from pidnn_kernel.law.law import Precision
 from pidnn_tuner.analysis.diagnosis import diagnose
-from pidnn_tuner.engine.series import scenario_for
+from pidnn_tuner.engine.series import with_disturbances
 from pidnn_tuner.engine.sweeps import Sweeper
 from pidnn_tuner.optimizers.arguments import whole
 from pidnn_tuner.optimizers.driver import METHODS, Checkpoint
@@ -59,7 +58,7 @@ def tune(
     seed
         One seed gives one controller, whatever the number of threads or workers.
     preset
-        "paper" searches as Ye and Li (2016) do. Its controllers rarely pass the verdict.
+        "paper" searches as Ye and Li (2016) do. Its controllers are for study: they all but always fail the verdict.
     optimizer
         The global search: any method of `minimize`, or "backprop".
     disturbances
@@ -100,7 +99,7 @@ def tune(
         raise InputError(f"restarts: {restarts} is above the limit of {MAX_RESTARTS:,}")
     loaded = load_plant(plant)
     if disturbances is not None:
-        loaded = _with_disturbances(loaded, disturbances)
+        loaded = with_disturbances(loaded, disturbances)
     settings = Settings(preset, optimizer, seed, precision, effort, on_progress=on_progress or (lambda _: None))
     journal = None if checkpoint is None else open_journal(checkpoint, loaded, settings)
 
@@ -114,11 +113,11 @@ def tune(
 
 
 def _tune_once(plant: LoadedPlant, settings: Settings) -> TuneResult:
-    loop = goal_loop(plant)
     if settings.preset == "paper":
-        result = tune_as_paper(loop, settings)
+        result = tune_as_paper(plant, settings)
     else:
         Sweeper.compile_ahead(plant.signals)
+        loop = goal_loop(plant)
         loop.compile_ahead()
         diagnosis = diagnose(plant)
         if failures := [check for check in diagnosis.checks if not check.passed]:
@@ -128,9 +127,3 @@ def _tune_once(plant: LoadedPlant, settings: Settings) -> TuneResult:
     made_by = {name: getattr(settings, name) for name in ("seed", "optimizer", "preset")}
     result.controller.origin = Origin(version=__version__, plant=plant.name, plant_hash=plant.hash, **made_by)
     return result
-
-
-def _with_disturbances(plant: LoadedPlant, path: PathLike) -> LoadedPlant:
-    """The table takes the place of the goals' scenarios."""
-    goals = msgspec.structs.replace(plant.goals, scenarios=("disturbances",))
-    return plant.replace(goals=goals, scenarios={**plant.scenarios, "disturbances": scenario_for(plant, path)})

@@ -107,7 +107,7 @@ def test_the_default_noise_gain_follows_the_plants_gain_and_falls_for_a_noisy_se
         return frequency_goals(plant).noise_gain
 
     weakest = 4 / np.sqrt(2)
-    assert [limit(0), limit(0.25), limit(2)] == pytest.approx([10 / weakest, 2, 3 / weakest], rel=1e-3)
+    assert [limit(0), limit(0.05), limit(2)] == pytest.approx([10 / weakest, 2, 3 / weakest], rel=1e-3)
 
 
 def test_margins_are_python_controls():
