@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pidnn_hil.firmware.build import FIRMWARE_NAME, firmware_files
-from pidnn_kernel.controller import Controller
+from pidnn_kernel.controller import Controller, as_controller
 from pidnn_kernel.errors import InputError
 from pidnn_kernel.files.disk import PathLike
 from pidnn_kernel.files.schema import convert, find_name
@@ -105,7 +105,7 @@ def export(
     if target != "systemd" and link is not None:
         raise InputError(f"--link: only --target systemd uses a link file, not {target}. Leave it out.")
     write, usual = _TARGETS[target]
-    loaded = controller if isinstance(controller, Controller) else Controller.load(controller)
+    loaded = as_controller(controller)
     loaded.require_deployable(unchecked=unchecked)
     if target == "firmware":
         if name not in (None, FIRMWARE_NAME):

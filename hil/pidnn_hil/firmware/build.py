@@ -39,4 +39,4 @@ def require_program(program: str, package: str) -> None:
 
 
 def _loop() -> Files:
-    return {source.name: source.read_text() for source in files(__package__).joinpath("c").iterdir()}
+    return {source.name: source.read_text("utf-8") for source in files(__package__).joinpath("c").iterdir()}

@@ -9,8 +9,9 @@ from pathlib import Path
 
 from pidnn_hil.firmware.build import build_image, require_program
 from pidnn_hil.firmware.remote import RemoteController
-from pidnn_kernel.controller import Controller
+from pidnn_kernel.controller import Controller, as_controller
 from pidnn_kernel.errors import LinkError
+from pidnn_kernel.files.disk import PathLike
 from pidnn_kernel.law.law import Precision
 
 QEMU = ("qemu-system-arm", "-M", "mps2-an386", "-display", "none", "-monitor", "none", "-nic", "none")
@@ -19,7 +20,7 @@ _TIMEOUT = 30.0
 
 
 @contextmanager
-def emulate(controller: Controller, precision: Precision = "float32") -> Iterator[RemoteController]:
+def emulate(controller: Controller | PathLike, precision: Precision = "float32") -> Iterator[RemoteController]:
     """Build `controller` into firmware, run it in QEMU, and yield a controller whose steps happen there.
 
     Examples
@@ -28,6 +29,7 @@ def emulate(controller: Controller, precision: Precision = "float32") -> Iterato
     ...     chip.step([1.0], [0.0])
     array([2.5])
     """
+    controller = as_controller(controller)
     with tempfile.TemporaryDirectory() as scratch:
         image = build_image(controller, Path(scratch), precision)
         with boot(image) as url, RemoteController.open(controller, url, timeout=_TIMEOUT, start_time=0) as remote:

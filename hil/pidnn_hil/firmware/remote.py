@@ -7,8 +7,9 @@ from typing import Any, NoReturn, Self
 import numpy as np
 
 from pidnn_kernel.arrays import Floats
-from pidnn_kernel.controller import Controller, Status
+from pidnn_kernel.controller import Controller, Status, as_controller
 from pidnn_kernel.errors import InputError, LinkError
+from pidnn_kernel.files.disk import PathLike
 from pidnn_runtime.links.endpoint import Endpoint, parse_url
 from pidnn_runtime.links.framed import FramedClient
 from pidnn_runtime.links.frames import Kind, Role
@@ -45,7 +46,12 @@ class RemoteController(Controller):
     @classmethod
     @contextmanager
     def open(
-        cls, controller: Controller, url: str | Endpoint, *, timeout: float | None = None, start_time: float = 5.0
+        cls,
+        controller: Controller | PathLike,
+        url: str | Endpoint,
+        *,
+        timeout: float | None = None,
+        start_time: float = 5.0,
     ) -> Iterator[Self]:
         """Reach a board that runs `controller` as firmware, and reset it to rest at the nominal point.
 
@@ -56,6 +62,7 @@ class RemoteController(Controller):
         >>> with RemoteController.open(controller, "serial:///dev/ttyACM0") as board:  # doctest: +SKIP
         ...     outputs = board.step(setpoints, measurements)
         """
+        controller = as_controller(controller)
         endpoint = parse_url(url, "link") if isinstance(url, str) else url
         if endpoint.scheme != "serial":
             raise InputError(f"{endpoint}: a board that is the controller needs a serial:// URL, not {endpoint.scheme}")

@@ -12,14 +12,12 @@ from pidnn_kernel.arrays import Floats
 from pidnn_kernel.controller import Controller
 from pidnn_kernel.errors import InputError
 from pidnn_kernel.files.disk import PathLike
-from pidnn_kernel.files.schema import convert, find_name
+from pidnn_kernel.files.schema import find_name
 from pidnn_kernel.signals import names
 from pidnn_tuner.brief.scenarios import Event, Expect, Scenario
 from pidnn_tuner.engine.runs import Run
 from pidnn_tuner.plants.plant import LoadedPlant
-from pidnn_tuner.tuning.simulate import choose_scenario, pair
-
-ScenarioLike = Scenario | PathLike | dict[str, Any] | None
+from pidnn_tuner.tuning.simulate import ScenarioLike, choose_scenario, pair
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,8 +41,7 @@ class Case:
         if wanted is None:
             wanted = next(iter((*plant.goals.scenarios, *plant.scenarios)), None)
         name = Path(wanted).name if isinstance(wanted, str | Path) else "tour" if wanted is None else "scenario"
-        given = convert(wanted, Scenario, "scenario") if isinstance(wanted, dict) else wanted
-        scenario = choose_scenario(plant, controller, given)
+        scenario = choose_scenario(plant, controller, wanted)
         if wanted is None:
             scenario = replace(_set_points_only(scenario) if real else scenario, expect=Expect(settled="each_event"))
         run, faults = Run.of(plant, scenario, controller.setpoints, seed), Faults.of(plant, scenario)

@@ -5,13 +5,13 @@ from dataclasses import replace
 from typing import Any, Literal, TypeAlias, get_args
 
 from pidnn_hil.devices.serve import require_positive
-from pidnn_hil.harness.case import Case, ScenarioLike
+from pidnn_hil.harness.case import Case
 from pidnn_hil.harness.checks import link_checks, model_checks, run_checks
 from pidnn_hil.harness.real import on_device
 from pidnn_hil.harness.record import Record
 from pidnn_hil.harness.result import HilResult
 from pidnn_hil.harness.simulated import in_lock_step, on_engine
-from pidnn_kernel.controller import Controller
+from pidnn_kernel.controller import Controller, as_controller
 from pidnn_kernel.errors import CheckError, InputError
 from pidnn_kernel.files.disk import PathLike
 from pidnn_kernel.files.schema import find_name
@@ -19,6 +19,7 @@ from pidnn_kernel.signals import names
 from pidnn_kernel.verdict import Check
 from pidnn_runtime.links.link_file import default_link, load_link
 from pidnn_runtime.loop.arming import require_armable
+from pidnn_tuner.tuning.simulate import ScenarioLike
 
 Via: TypeAlias = Literal["sim", "modbus-tcp", "modbus-rtu", "serial", "cortex-m4"]
 
@@ -70,7 +71,7 @@ def hil(
     started, real = time.perf_counter(), link is not None and via is None
     route = "link" if real else find_name(via or "sim", get_args(Via), "--via", "route")
     _refuse_mixed_options(route, link, arm=arm, speed=speed)
-    original = controller if isinstance(controller, Controller) else Controller.load(controller)
+    original = as_controller(controller)
     if real and arm:
         original.require_deployable(unchecked=unchecked)
     case = Case.of(plant, original, scenario, seed, real=real)

@@ -46,7 +46,7 @@ def scenario_series(plant: LoadedPlant, scenario: Scenario) -> Series:
         if isinstance(layer.disturbances, str):
             series |= _from_table(plant, layer, scenario.duration)
         elif layer.disturbances:
-            time = np.arange(count_samples(plant, scenario)) * plant.sample_time
+            time = np.arange(count_samples(plant, scenario), dtype=np.float64) * plant.sample_time
             series |= _from_formulas(plant, layer.disturbances, series, time, _where(plant, layer))
     return series
 
@@ -129,8 +129,8 @@ def _from_formulas(
     results = np.empty((len(time), len(given)))
     # Through buffers, since CasADi's own conversion of arrays takes ten times longer than the formulas.
     buffer, run = evaluate.map(len(time)).buffer()
-    buffer.set_arg(0, memoryview(arguments))
-    buffer.set_res(0, memoryview(results))
+    buffer.set_arg(0, arguments.data)
+    buffer.set_res(0, results.data)
     run()
     for name, values in zip(given, results.T, strict=True):
         low, high = disturbances[name].valid or (disturbances[name].min, disturbances[name].max)

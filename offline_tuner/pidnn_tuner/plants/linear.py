@@ -22,6 +22,10 @@ class LinearPlant:
         self._blocks = blocks
         self._shape = (delays.shape[0], delays.shape[1])
 
+    def __repr__(self) -> str:
+        sizes = f"{self._shape[0]} sensor(s), {self._shape[1]} input(s), {len(self.poles)} pole(s)"
+        return f"<LinearPlant of {sizes}, {'stable' if self.stable else 'not stable'}, every {self.sample_time:g}>"
+
     def response(self, z: Complexes) -> Complexes:
         """The transfer matrix at each `z`, as [len(z)][sensor][input]."""
         return self._response(np.asarray(z, dtype=np.complex128).ravel())

@@ -4,19 +4,24 @@ import os
 from typing import Any, TypeAlias
 
 from msgspec.structs import replace
+from numpy.typing import ArrayLike
 
 from pidnn_kernel.errors import InputError
 from pidnn_kernel.files.disk import PathLike
-from pidnn_kernel.signals import Signals
 from pidnn_tuner.plants.file import Declaration, build_plant, read_plant
 from pidnn_tuner.plants.plant import LoadedPlant
-from pidnn_tuner.plants.python import from_control, make_plant
+from pidnn_tuner.plants.python import SignalsLike, from_control, make_plant
 
 PlantLike: TypeAlias = PathLike | LoadedPlant
 
 
 def load_plant(
-    plant: PlantLike | Any, *, signals: Signals | None = None, sample_time: float | None = None, allow_fmu: bool = False
+    plant: PlantLike | Any,
+    *,
+    signals: SignalsLike | None = None,
+    sample_time: float | None = None,
+    delays: ArrayLike | None = None,
+    allow_fmu: bool = False,
 ) -> LoadedPlant:
     """Load a plant, find its rest point, and choose how to integrate it.
 
@@ -26,9 +31,13 @@ def load_plant(
         A built-in name, a plant file, a python-control system, or an object with `step`.
         For functions, see `make_plant`.
     signals
-        For a system or an object. A system without them gets ranges of -1 to 1, marked as guessed.
+        For a system or an object, as `make_plant` takes them. A system without them gets ranges of -1 to 1, marked
+        as guessed.
     sample_time
         In place of the plant's own.
+    delays
+        The dead times of a linear python-control system, which has none of its own: one for all, one for each
+        input, or [output][input]. They are exact, so leave out any Padé approximation.
     allow_fmu
         Run the FMU that the file names. An FMU is a program: allow only one that you trust.
 
@@ -38,6 +47,10 @@ def load_plant(
     >>> plant.reset()
     array([0., 0.])
     """
+    if hasattr(plant, "isdtime"):
+        return from_control(plant, signals, sample_time, delays)
+    if delays is not None:
+        raise InputError("delays: only a python-control system takes them here. Put them in the model.")
     if isinstance(plant, str | os.PathLike | LoadedPlant):
         if signals is not None:
             raise InputError(f"{plant}: signals: this plant has its own. Leave them out.")
@@ -46,8 +59,6 @@ def load_plant(
             file = replace(file, sample_time=file.sample_time or sample_time)
             plant = build_plant(file, str(plant), path.absolute().parent, allow_fmu=allow_fmu)
         return plant if sample_time is None else plant.resampled(sample_time)
-    if hasattr(plant, "isdtime"):
-        return from_control(plant, signals, sample_time)
     if hasattr(plant, "step") and signals is not None:
         return make_plant(signals, stepper=plant, sample_time=sample_time)
     raise InputError(

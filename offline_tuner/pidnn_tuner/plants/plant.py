@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from pidnn_kernel.arrays import Floats
 from pidnn_kernel.errors import InputError
-from pidnn_kernel.files.schema import find_name
+from pidnn_kernel.files.schema import checked, find_name
 from pidnn_kernel.signals import names, nominals
 from pidnn_tuner.brief.goals import Goals, ModelError, Structure
 from pidnn_tuner.brief.scenarios import Scenario
@@ -28,6 +28,7 @@ from pidnn_tuner.plants.point import Request, put
 from pidnn_tuner.plants.timescales import choose_sample_time, dead_times
 
 Point: TypeAlias = OperatingPoint | str | None
+Keys: TypeAlias = dict[str, Any]
 Parameters: TypeAlias = Mapping[str, float] | None
 
 
@@ -236,18 +237,21 @@ class LoadedPlant:
     def replace(
         self,
         *,
-        goals: Goals | None = None,
-        model_error: ModelError | None = None,
-        structure: Structure | None = None,
-        scenarios: Mapping[str, Scenario] | None = None,
+        goals: Goals | Keys | None = None,
+        model_error: ModelError | Keys | None = None,
+        structure: Structure | Keys | None = None,
+        scenarios: Mapping[str, Scenario | Keys] | None = None,
     ) -> Self:
-        """The same plant, with other demands on its controller."""
-        other = copy.copy(self)
+        """The same plant, with other demands on its controller.
+
+        Each takes the place of that whole table of a plant file, and may be a dict of its keys.
+        """
+        other, source = copy.copy(self), self.source
         other._adopt(
-            goals or self.goals,
-            model_error or self.model_error,
-            structure or self.structure,
-            self.scenarios if scenarios is None else scenarios,
+            self.goals if goals is None else checked(goals, Goals, source, "goals"),
+            self.model_error if model_error is None else checked(model_error, ModelError, source, "model_error"),
+            self.structure if structure is None else checked(structure, Structure, source, "structure"),
+            self.scenarios if scenarios is None else checked(scenarios, dict[str, Scenario], source, "scenarios"),
         )
         if other.model_error.parameters != self.model_error.parameters:
             other.graph = self._model.graph(self.points, other.model_error.parameters, self.sample_time)

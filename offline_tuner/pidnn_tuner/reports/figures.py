@@ -4,7 +4,6 @@ import io
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import matplotlib
@@ -15,7 +14,7 @@ from matplotlib.ticker import FuncFormatter, NullLocator
 
 from pidnn_kernel.arrays import Floats
 from pidnn_kernel.errors import InputError
-from pidnn_kernel.files.disk import PathLike, write_file
+from pidnn_kernel.files.disk import PathLike, as_path, write_file
 from pidnn_kernel.signals import Signal
 
 BLUE, ORANGE, GREY, RED = "#0b62a4", "#d9822b", "#7b8794", "#c0392b"
@@ -52,10 +51,17 @@ def styled() -> Iterator[None]:
         yield
 
 
+class _NotebookFigure(Figure):
+    """A notebook shows a plain figure only after pyplot has made one."""
+
+    def _repr_png_(self) -> bytes:
+        return render(self, "png")
+
+
 def panels(rows: int, columns: int = 1, *, height: float = 1.7, share_y: bool = False) -> tuple[Figure, Any]:
     """A figure and its [row][column] axes, with room for titles and a legend. `height` is a row's, in inches."""
     total = rows * height + 1.1
-    figure = Figure(figsize=(WIDTH, total))
+    figure = _NotebookFigure(figsize=(WIDTH, total))
     # Fixed margins: a layout engine would take longer than all the drawing.
     margins = {"left": 0.09, "right": 0.98, "top": 1 - 0.6 / total, "bottom": 0.5 / total, "hspace": 0.22}
     gap = {"wspace": 0.1 if share_y else 0.28}
@@ -112,7 +118,7 @@ def render(figure: Figure, kind: str) -> bytes:
 
 def save_figure(figure: Figure, path: PathLike) -> None:
     """Write a PNG, SVG or PDF file, by the ending of `path`, atomically."""
-    kind = Path(path).suffix[1:].lower()
+    kind = as_path(path).suffix[1:].lower()
     if kind not in _FORMATS:
         raise InputError(f"{path}: cannot tell the picture's format. End the name in .png, .svg or .pdf.")
     write_file(path, render(figure, kind))

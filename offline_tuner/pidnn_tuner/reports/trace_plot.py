@@ -1,8 +1,14 @@
 """A trace as a picture."""
 
+from typing import Any
+
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from pidnn_kernel.arrays import Floats
+from pidnn_kernel.errors import InputError
 from pidnn_kernel.files.disk import PathLike
+from pidnn_kernel.signals import Sensor
 from pidnn_kernel.trace import Trace
 from pidnn_tuner.reports.figures import BLUE, GREY, ORANGE, RED, label, legend, line, panels, save_figure, styled
 
@@ -25,6 +31,8 @@ def plot_trace(trace: Trace, path: PathLike | None = None) -> Figure:
     --------
     >>> figure = pidnn.plot_trace(trace, "trace.png")  # doctest: +SKIP
     """
+    if not isinstance(trace, Trace):
+        raise InputError(f"trace: expected what pidnn.simulate returns, or a result's .trace, not {trace!r:.80}")
     signals, time = trace.signals, trace.time
     moving = [k for k, values in enumerate(trace.disturbances.T) if (values != values[:1]).any()]
     counts = len(signals.sensors), len(signals.actuators) + len(moving)
@@ -33,7 +41,7 @@ def plot_trace(trace: Trace, path: PathLike | None = None) -> Figure:
         axes[:, 0], signals.sensors, trace.setpoints.T, trace.measurements.T, strict=False
     ):
         line(ax, time, wanted, color=GREY, linestyle="--", drawstyle="steps-post", label="set point")
-        line(ax, time, values, color=BLUE, label="sensor")
+        sensor_line(ax, time, values, sensor, color=BLUE, label="sensor")
         ax.set_ylabel(label(sensor))
     for ax, actuator, values in zip(axes[:, 1], signals.actuators, trace.outputs.T, strict=False):
         line(ax, time, values, color=ORANGE, drawstyle="steps-post", label="actuator")
@@ -53,3 +61,12 @@ def plot_trace(trace: Trace, path: PathLike | None = None) -> Figure:
     if path is not None:
         save_figure(figure, path)
     return figure
+
+
+def sensor_line(axes: Axes, time: Floats, values: Floats, sensor: Sensor, **style: Any) -> None:
+    """A sensor that runs away leaves the picture at its valid range, rather than flatten it or overflow its axis."""
+    low, high = sensor.valid_range
+    line(axes, time, values.clip(low - sensor.span, high + sensor.span), **style)
+    if (values < low).any() or (values > high).any():
+        bottom, top = axes.get_ylim()
+        axes.set_ylim(max(bottom, low), min(top, high))

@@ -25,7 +25,7 @@ CORTEX_M4_FLAGS = (
 def c_sources(design: Design) -> Files:
     """What a program needs: the kernel as it is, and this controller's constants and interface."""
     return {
-        "pidnn.h": files("pidnn_kernel").joinpath("law/c/pidnn.h").read_text(),
+        "pidnn.h": files("pidnn_kernel").joinpath("law/c/pidnn.h").read_text("utf-8"),
         f"{design.name}.h": _render(design, "c/controller.h"),
         f"{design.name}.c": _render(design, "c/controller.c"),
     }

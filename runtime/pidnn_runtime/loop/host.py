@@ -87,7 +87,7 @@ class ServiceManager:
         self._due = 0.0
 
     def notify(self, message: str) -> None:
-        if self._address:
+        if sys.platform == "linux" and self._address:
             with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel:
                 channel.setblocking(False)
                 channel.sendto(message.encode(), self._address)

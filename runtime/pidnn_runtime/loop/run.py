@@ -1,13 +1,14 @@
 """`pidnn.run`: a controller, a link file and a clock, put together."""
 
+import logging
 import math
 import time
 from collections.abc import Mapping
 from contextlib import ExitStack, closing
 from dataclasses import asdict, dataclass
 
-from pidnn_kernel.controller import Controller
-from pidnn_kernel.errors import InputError
+from pidnn_kernel.controller import Controller, as_controller
+from pidnn_kernel.errors import CheckError, InputError
 from pidnn_kernel.files.disk import PathLike, check_writable
 from pidnn_kernel.signals import names
 from pidnn_runtime.links.connect import connect
@@ -24,7 +25,7 @@ from pidnn_runtime.loop.view import headline
 
 @dataclass(kw_only=True)
 class RunResult(Tally):
-    """How a run went. `ok` is false if it ended in a trip by a fault, or without confirmed safe values."""
+    """How a run went. `ok` is false after a lasting trip by a fault, unconfirmed safe values, or `doubts`."""
 
     ok: bool
     armed: bool
@@ -33,9 +34,13 @@ class RunResult(Tally):
     controllers: list[Deployed]
     setpoints: dict[str, float]
     measurements: dict[str, float]
+    found: dict[str, float]
+    """The actuators' values at the start."""
     outputs: dict[str, float]
     """Of the last tick, before the safe values."""
     lost_rows: int
+    refusal: str
+    """For a run that only reads, why an armed one would be refused."""
     events: list[str]
 
 
@@ -88,15 +93,18 @@ def run(
     >>> result.ok, result.safe  # doctest: +SKIP
     (True, True)
     """
-    if isinstance(controller, Controller):
-        controller = Controller(controller.law, controller.verdict, controller.origin, controller.source)
-    else:
-        controller = Controller.load(controller)
+    given = as_controller(controller)
+    controller = Controller(given.law, given.verdict, given.origin, given.source)
     law = controller.law
     if duration is not None and not 0 < duration / law.period < math.inf:
         raise InputError(f"duration: must be a number of seconds above 0, not {duration}")
-    if arm:
+    refusal = ""
+    try:
         require_armable(controller, unchecked=unchecked)
+    except (CheckError, InputError) as error:
+        if arm:
+            raise
+        refusal = str(error)
     if log is not None:
         check_writable(log)
     if not isinstance(link, LinkFile):
@@ -127,6 +135,10 @@ def run(
         if control is not None:
             stack.enter_context(listening(control, commands.execute))
         stack.enter_context(terminal.showing(loop, commands, events, live=live))
+        if link.endpoint.modbus and ("heartbeat", "") not in link.registers:
+            logging.getLogger("pidnn.run").warning(
+                "%s has no [heartbeat]: if pidnn is killed, the actuators stay as they are", link.source
+            )
         writer = loop.sink = None if log is None else TraceWriter(log, law, flags)
         try:
             with real_time() as prioritised:
@@ -139,7 +151,7 @@ def run(
     sensors, row = names(law.signals.sensors), loop.row
     return RunResult(
         **asdict(tally),
-        ok=tally.safe is not False and tally.tripped in ("", BY_OPERATOR),
+        ok=tally.safe is not False and tally.tripped in ("", BY_OPERATOR) and not tally.doubts,
         armed=arm,
         unchecked=unchecked,
         real_time=prioritised,
@@ -147,6 +159,8 @@ def run(
         setpoints=dict(zip(sensors, loop.setpoints, strict=True)),
         measurements=dict(zip(sensors, row.measurements, strict=True)) if row else {},
         outputs=dict(zip(names(law.signals.actuators), row.outputs, strict=True)) if row else {},
+        found=dict(zip(names(law.signals.actuators), loop.found, strict=True)),
         lost_rows=lost_rows,
+        refusal=refusal or tally.doubts,
         events=[str(event) for event in events.latest],
     )

@@ -149,10 +149,12 @@ class EquationModel(StateModel):
             pieces=pieces, stiffness=stiffness * sample_time * np.diff(cuts).max(), spans=self.sensor_spans,
         )  # fmt: skip
         if chosen is None:
+            unit = self.signals.time_unit
             raise InputError(
                 f"{self.source}: model.derivatives: too stiff or too abrupt to integrate accurately at a "
-                f"sample_time of {sample_time:g}; the fastest rate at rest is {stiffness:.3g} per time unit. "
-                "Shorten sample_time, or replace the fastest states by equations for their steady values."
+                f"sample_time of {sample_time:g}; the fastest rate at rest is {stiffness:.3g} per {unit}. "
+                f"Check that the derivatives are per {unit}, the time_unit. If they are, shorten sample_time, or "
+                "replace the fastest states by equations for their steady values."
             )
         method, advance, substeps = chosen
         return PlantGraph(tuple(taps), advance, measure, substeps, False, parameters, noise.numel(), method)

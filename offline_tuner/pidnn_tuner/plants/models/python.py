@@ -1,14 +1,17 @@
 """Models written in Python: functions of a state, and objects with `step`."""
 
 import copy
+import inspect
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeAlias
 
 import casadi as ca
 import numpy as np
 
 from pidnn_kernel.arrays import Floats
+from pidnn_kernel.errors import InputError
 from pidnn_kernel.signals import Signals, ranges
 from pidnn_tuner.plants.graph import function
 from pidnn_tuner.plants.models.nonlinear import EquationModel, StateModel
@@ -26,8 +29,18 @@ def _by_kind(inputs: Any, signals: Signals) -> list[Any]:
 
 def _numbers(values: Any, count: int, what: str) -> Floats:
     result = np.empty(count)
-    put(result, np.ravel(values.full() if isinstance(values, ca.DM) else values), what)
+    with suppress(ValueError):  # Rows of unequal lengths, which `put` reports.
+        values = np.ravel(values.full() if isinstance(values, ca.DM) else values)
+    put(result, values, what)
     return result
+
+
+def _takes_no_arguments(function: Any) -> bool:
+    try:
+        inspect.signature(function).bind()
+    except (TypeError, ValueError):
+        return False
+    return True
 
 
 class ObjectModel(OpaqueModel):
@@ -37,6 +50,11 @@ class ObjectModel(OpaqueModel):
 
     def __init__(self, signals: Signals, source: str, stepper: Any) -> None:
         super().__init__(signals, source)
+        if not (hasattr(stepper, "step") or _takes_no_arguments(stepper)):
+            raise InputError(
+                f"{source}: stepper: give an object with step(u), its class, or a function of no arguments that "
+                f"makes one, not {stepper!r:.80}"
+            )
         self._stepper = stepper
 
     def begin(self, inputs: Floats, p: Floats, sample_time: float) -> Advance:
