@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from pidnn.cli.output import Json, PlantArgument, console, finish, print_checks, print_json, print_table
+from pidnn.cli.output import Json, PlantArgument, check_endings, console, finish, print_checks, print_json, print_table
 
 
 def analyze(
@@ -16,6 +16,10 @@ def analyze(
         typer.Option("--output", "-o", metavar="CONTROLLER", help="Save it with the plant's limits and its verdict."),
     ] = None,
     report: Annotated[Path | None, typer.Option(metavar="FILE", help="Write an HTML report.")] = None,
+    compare: Annotated[
+        Path | None, typer.Option(metavar="CONTROLLER", help="Show this one alongside, in the report.")
+    ] = None,
+    disturbances: Annotated[Path | None, typer.Option(help="Check on this table of disturbances over time.")] = None,
     json: Json = False,
 ) -> None:
     """Show a plant's gains, pairing and zeros, and a controller's margins and verdict."""
@@ -27,15 +31,18 @@ def analyze(
         raise pidnn.InputError(
             "-o saves a controller with its verdict. Give one: pidnn analyze PLANT CONTROLLER -o FILE"
         )
-    check_outputs((output, report), (plant,))
+    if compare and not (controller and report):
+        raise pidnn.InputError("--compare needs a controller and a report: PLANT CONTROLLER --report FILE")
+    check_outputs((output, report), (plant, compare, disturbances))
+    check_endings(json=output, html=report)
     check_outputs((report,), (controller,))  # -o may be the controller's own file
-    analysis = pidnn.analyze(plant, controller)
+    analysis = pidnn.analyze(plant, controller, disturbances=disturbances)
     if output and analysis.controller:
         analysis.controller.save(output)
     if report:
         from pidnn_tuner.reports.tuning_report import write_analysis
 
-        write_analysis(report, analysis)
+        write_analysis(report, analysis, compare=compare or True)
     if json:
         print_json(analysis.summary() | {"output": output, "report": report})
     else:

@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 import pidnn
-from pidnn.cli.output import Json, console, print_json, print_table
+from pidnn.cli.output import Json, check_endings, console, print_json, print_table
 
 
 def benchmark(
@@ -24,6 +24,7 @@ def benchmark(
     from pidnn_kernel.files.disk import check_outputs
 
     check_outputs([report], [plant, controller, dry, weather])
+    check_endings(html=report)
     result = pidnn.benchmark(plant, controller, dry=dry, weather=weather, seed=seed)
     if report:
         result.save_report(report)

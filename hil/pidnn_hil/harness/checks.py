@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -17,6 +18,7 @@ from pidnn_kernel.verdict import Check
 from pidnn_tuner.analysis.gains import exact_sensors
 from pidnn_tuner.analysis.response import Loop
 from pidnn_tuner.brief.goals import Goals
+from pidnn_tuner.engine.series import GIVEN
 from pidnn_tuner.tuning.judge import judge
 from pidnn_tuner.tuning.scores import time_goals
 
@@ -44,6 +46,12 @@ def model_checks(case: Case) -> Iterator[Check]:
     yield Check(name="stability", passed=not unstable, detail=detail)
     stated = {goal.name for goal in time_goals(plant)}
     stated |= {name for key, name in _PEAK_GOALS.items() if getattr(plant.goals, key) != getattr(Goals(), key)}
+    verdict = case.controller.verdict
+    if verdict and case.controller.passed and case.controller.origin.plant_hash == plant.hash:
+        # Limits that were met on the user's own table of disturbances say more than they would on the file's.
+        met = [c for c in verdict.checks if c.name in stated and c.detail.split(";")[0].endswith(f"scenario {GIVEN}")]
+        yield from (msgspec.structs.replace(check, detail=f"from its verdict, {check.detail}") for check in met)
+        stated -= {check.name for check in met}
     if stated:
         yield from (check for check in judge(plant, case.controller).verdict.checks if check.name in stated)
 
@@ -86,9 +94,7 @@ def link_checks(case: Case, record: Record) -> Iterator[Check]:
 
 def _settled(case: Case, record: Record, errors: Floats, *, ends_tripped: bool) -> Iterator[Check]:
     plant, scenario, sensors = case.plant, case.scenario, case.plant.signals.sensors
-    when = scenario.expect.settled or (
-        "never" if scenario.disturbances or (ends_tripped and scenario.expect.trip) else "end"
-    )
+    when = scenario.expect.settled or ("never" if scenario.varies or (ends_tripped and scenario.expect.trip) else "end")
     judged = [s for s in exact_sensors(plant) if sensors[s].name not in case.controller.law.biases]
     judged = sorted({*judged, *np.flatnonzero(~np.isnan(case.bands)).tolist()})
     if when == "never" or not judged:

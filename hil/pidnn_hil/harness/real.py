@@ -93,7 +93,7 @@ def _refuse_what_needs_a_model(case: Case, link: LinkFile) -> None:
     scenario = case.scenario
     found = {
         "loads": any(event.load for event in scenario.events),
-        "disturbances": scenario.disturbances or any(event.disturbance for event in scenario.events),
+        "disturbances": scenario.varies or any(event.disturbance for event in scenario.events),
         "actuator faults": case.faults.actuators,
         "link faults": case.faults.link,
     }

@@ -12,6 +12,7 @@ from pidnn_kernel.verdict import Check, Verdict
 from pidnn_tuner.analysis.diagnosis import Diagnosis, diagnose
 from pidnn_tuner.analysis.margins import Margins, margins
 from pidnn_tuner.analysis.response import Loop
+from pidnn_tuner.engine.series import with_disturbances
 from pidnn_tuner.plants.load import load_plant
 from pidnn_tuner.plants.plant import LoadedPlant
 from pidnn_tuner.tuning.judge import judge
@@ -76,7 +77,9 @@ class Analysis:
         return f"<Analysis {self.plant.name}: {f'FAILED: {failures}' if failures else 'passed'}>"
 
 
-def analyze(plant: Any, controller: Controller | PathLike | None = None) -> Analysis:
+def analyze(
+    plant: Any, controller: Controller | PathLike | None = None, *, disturbances: PathLike | None = None
+) -> Analysis:
     """Say what a plant allows and, given a controller, work out its margins and its verdict.
 
     Parameters
@@ -85,6 +88,8 @@ def analyze(plant: Any, controller: Controller | PathLike | None = None) -> Anal
         Anything that `load_plant` takes.
     controller
         A controller or its file, such as a present PID from `Controller.from_gains`. It is not changed.
+    disturbances
+        A table of disturbances over time to check the cost's limits on, in place of the plant's own.
 
     Examples
     --------
@@ -93,10 +98,12 @@ def analyze(plant: Any, controller: Controller | PathLike | None = None) -> Anal
            [-1.01,  2.01]])
     """
     with threadpool_limits(1):
+        loaded = load_plant(plant)
+        if disturbances is not None:
+            loaded = with_disturbances(loaded, disturbances)
         if controller is None:
-            loaded = load_plant(plant)
             return Analysis(loaded, diagnose(loaded))
-        loaded, controller = pair(plant, controller)
+        loaded, controller = pair(loaded, controller)
         diagnosis, judged = diagnose(loaded), judge(loaded, controller)
         controller = judged.controller
         if failures := tuple(check for check in diagnosis.checks if not check.passed):

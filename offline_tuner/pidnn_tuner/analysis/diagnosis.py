@@ -9,7 +9,7 @@ from pidnn_kernel.arrays import Complexes, Floats
 from pidnn_kernel.law.antiwindup import choose_pairing
 from pidnn_kernel.signals import Signal, names, spans
 from pidnn_kernel.verdict import Check
-from pidnn_tuner.analysis.gains import exact_sensors, gain_matrix, relative_gains, typical_frequency
+from pidnn_tuner.analysis.gains import exact_sensors, gain_matrix, integrated_sensors, relative_gains, typical_frequency
 from pidnn_tuner.analysis.operating_range import check_reach, check_signs, sign_changes_in_range
 from pidnn_tuner.analysis.plant_set import Case, nominal_cases
 from pidnn_tuner.analysis.zeros import right_half_plane_zeros
@@ -61,7 +61,7 @@ def diagnose(plant: LoadedPlant) -> Diagnosis:
     # Of the actuators that share a loop, the one that does most is its pair.
     pairs = [
         (s, max((h for h in range(len(loops)) if loops[h] == s), key=lambda h: relative[s, h]))
-        for s in exact
+        for s in integrated_sensors(plant)
         if s in loops
     ]
     sizes = np.linalg.svd(gains[rows], compute_uv=False)

@@ -16,6 +16,13 @@ def exact_sensors(plant: LoadedPlant) -> list[int]:
     return [s for s, name in enumerate(sensors) if name in wanted and name not in structure.biases]
 
 
+def integrated_sensors(plant: LoadedPlant) -> list[int]:
+    """Those that must be exact and, as far as there are actuators left for them, the biases."""
+    exact, sensors = exact_sensors(plant), names(plant.signals.sensors)
+    biases = [sensors.index(name) for name in plant.structure.biases]
+    return sorted([*exact, *biases[: max(len(plant.signals.actuators) - len(exact), 0)]])
+
+
 def response_time(linear: LinearPlant, actuators: int) -> float:
     """The longest dead time plus the dominant lag, and at least a sample."""
     return float(max(linear.delays[:, :actuators].max() + linear.lags.max(initial=0), linear.sample_time))

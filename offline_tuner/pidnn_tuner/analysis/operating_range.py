@@ -7,7 +7,7 @@ import numpy as np
 from pidnn_kernel.arrays import Floats
 from pidnn_kernel.signals import names, ranges, spans
 from pidnn_kernel.verdict import Check
-from pidnn_tuner.analysis.gains import exact_sensors, gain_matrix, response_time
+from pidnn_tuner.analysis.gains import exact_sensors, gain_matrix, integrated_sensors, response_time
 from pidnn_tuner.analysis.plant_set import Case
 from pidnn_tuner.plants.plant import LoadedPlant, OperatingPoint
 
@@ -80,7 +80,7 @@ def _nearest_miss(plant: LoadedPlant, case: Case, rows: list[int]) -> str:
 
 def check_signs(plant: LoadedPlant, cases: tuple[Case, ...], pairs: list[tuple[int, int]]) -> Check:
     """Whether integral action can have one sign at all the declared operating points."""
-    rows, first = exact_sensors(plant), cases[0]
+    rows, first = integrated_sensors(plant), cases[0]
     count = len(plant.signals.actuators)
     reference = gain_matrix(first.linear, count)
     for case in cases[1:]:
@@ -101,7 +101,7 @@ def check_signs(plant: LoadedPlant, cases: tuple[Case, ...], pairs: list[tuple[i
 
 def sign_changes_in_range(plant: LoadedPlant, case: Case, pairs: list[tuple[int, int]]) -> list[str]:
     """Notes from moving one actuator at a time towards each of its limits."""
-    actuators, rows = plant.signals.actuators, exact_sensors(plant)
+    actuators, rows = plant.signals.actuators, integrated_sensors(plant)
     count, reference = len(actuators), gain_matrix(case.linear, len(actuators))
     notes = []
     for (h, actuator), side in product(enumerate(actuators), ("min", "max")):

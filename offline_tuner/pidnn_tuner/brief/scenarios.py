@@ -81,3 +81,8 @@ class Scenario(Table, frozen=True, kw_only=True):
         starts = [self.score_from, *(event.at for event in self.events), *(fault.at for fault in self.faults)]
         if max(starts) >= self.duration:
             raise ValueError(f"the time {max(starts):g} is not before the duration ({self.duration:g})")
+
+    @property
+    def varies(self) -> bool:
+        """Whether disturbances follow a table or formulas."""
+        return bool(self.disturbances or self.disturbances_from)

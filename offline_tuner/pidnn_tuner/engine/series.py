@@ -16,20 +16,11 @@ from pidnn_tuner.brief.scenarios import Scenario
 from pidnn_tuner.plants.expressions import mentioned, parse
 from pidnn_tuner.plants.plant import LoadedPlant
 
-MAX_SAMPLES = 20_000_000
+_MOST_ROWS = 20_000_000
 GIVEN = "disturbances"
 """The name of the scenario that `--disturbances` makes."""
 Series: TypeAlias = dict[str, tuple[Floats, Floats]]
 """Times and values, for each disturbance that moves. Runs interpolate between them."""
-
-
-def count_samples(plant: LoadedPlant, scenario: Scenario) -> int:
-    if not scenario.duration / plant.sample_time <= MAX_SAMPLES:
-        raise InputError(
-            f"{plant.source}: duration: {scenario.duration:g} is more than {MAX_SAMPLES:,} samples. "
-            "Shorten it, or use a longer sample_time."
-        )
-    return max(1, round(scenario.duration / plant.sample_time))
 
 
 def scenario_series(plant: LoadedPlant, scenario: Scenario) -> Series:
@@ -46,7 +37,7 @@ def scenario_series(plant: LoadedPlant, scenario: Scenario) -> Series:
         if isinstance(layer.disturbances, str):
             series |= _from_table(plant, layer, scenario.duration)
         elif layer.disturbances:
-            time = np.arange(count_samples(plant, scenario), dtype=np.float64) * plant.sample_time
+            time = np.arange(max(1, round(scenario.duration / plant.sample_time)), dtype=np.float64) * plant.sample_time
             series |= _from_formulas(plant, layer.disturbances, series, time, _where(plant, layer))
     return series
 
@@ -98,7 +89,7 @@ def _from_table(plant: LoadedPlant, scenario: Scenario, duration: float) -> Seri
             "Check the unit of its time, shorten the scenario, or give the scenario `repeat = true`."
         )
     rounds = np.ceil(duration / length)
-    if rounds * max(len(time) for time, _ in series.values()) > MAX_SAMPLES:
+    if rounds * max(len(time) for time, _ in series.values()) > _MOST_ROWS:
         raise InputError(f"{scenario.disturbances}: it covers only {length:g} {unit}. Check the unit of its time.")
     starts = length * np.arange(rounds)[:, None]
     return {name: ((starts + time).ravel(), np.tile(values, len(starts))) for name, (time, values) in series.items()}

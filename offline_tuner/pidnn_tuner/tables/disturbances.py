@@ -21,8 +21,9 @@ from pidnn_tuner.tables.table import Column, DataTable, read_table
 _Found: TypeAlias = tuple[dict[str, tuple[Floats, Floats]], float]
 _REGULAR_ROWS = 20
 """Fewer rows are taken as the corners of a hand-made curve, which may be any time apart."""
-_UNITS = {
-    **{name: ("time", size) for name, size in {**SECONDS, "sec": 1, "hr": 3600, "hour": 3600, "day": 86400}.items()},
+_UNITS: dict[str, tuple[str, float]] = {
+    **{str(name): ("time", size) for name, size in SECONDS.items()},
+    **{name: ("time", size) for name, size in {"sec": 1, "hr": 3600, "hour": 3600, "day": 86400}.items()},
     **{name: ("volume", size) for name, size in {"l": 1e-3, "m3": 1, "ft3": 0.0283168, "gal": 3.78541e-3}.items()},
     **{name: ("mass", size) for name, size in {"mg": 1e-3, "g": 1, "kg": 1e3, "t": 1e6, "lb": 453.592}.items()},
     **{name: ("pressure", size) for name, size in {"pa": 1, "kpa": 1e3, "bar": 1e5, "psi": 6894.76}.items()},

@@ -108,15 +108,16 @@ def evolve(
         # The least penalty that keeps the leaders astride the limits makes the widest valley.
         leaders = worst[np.argsort(merits, kind="stable")[: len(merits) // 4]]
         penalty = float(np.clip(penalty * 1.1 ** ((leaders > 0).mean() * 2 - 1.2), 0.1, 1e3))
-        return merits
+        return np.asarray(merits)
 
     low, high = np.where(bounded, space.low, -_REACH), np.where(bounded, space.high, _REACH)
     steps = np.where(bounded, 0.4 * (high - low), 1) * np.random.default_rng(seed).normal(size=(population, len(low)))
     steps[0] = 0
     initial = np.clip(np.where(bounded, start, np.arcsinh(start)) + _SPREAD * steps, low, high)
-    sizes = {"population": population, "generations": generations}
-    if search(
-        fitness, low, high, method="cma-es", seed=seed, initial=initial, on_generation=on_generation, **sizes
-    ).interrupted:
+    result = search(
+        fitness, low, high, method="cma-es", seed=seed, population=population, generations=generations,
+        initial=initial, on_generation=on_generation,
+    )  # fmt: skip
+    if result.interrupted:
         raise KeyboardInterrupt
     return problem.best

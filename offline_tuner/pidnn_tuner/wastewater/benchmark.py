@@ -1,5 +1,6 @@
 """Score controllers on BSM1 by its official protocol."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -7,10 +8,11 @@ from pidnn_kernel.controller import Controller, Status
 from pidnn_kernel.errors import InputError
 from pidnn_kernel.files.disk import PathLike
 from pidnn_kernel.trace import Trace
+from pidnn_tuner.engine.closed_loop import ClosedLoop
+from pidnn_tuner.engine.threads import thread_count
 from pidnn_tuner.optimizers.arguments import whole
 from pidnn_tuner.plants.load import load_plant
 from pidnn_tuner.tuning.baselines import make_baseline
-from pidnn_tuner.tuning.scores import goal_loop
 from pidnn_tuner.tuning.simulate import pair
 from pidnn_tuner.wastewater.protocol import check_plant, influent, make_run, scored_week
 from pidnn_tuner.wastewater.scores import LIMITS, Scores, score
@@ -88,7 +90,7 @@ def benchmark(
 ) -> BenchmarkResult:
     """Score a controller by BSM1's protocol, beside the plant file's baselines and on the same noise.
 
-    The plant gets 100 days of constant influent without noise, 14 dry days, and 14 days of the weather under test.
+    The plant gets 100 days of constant influent, 14 dry days, and 14 days of the weather under test.
     The last 7 are scored.
 
     Parameters
@@ -118,12 +120,13 @@ def benchmark(
         raise InputError(f"{loaded.source}: goals.baselines: there are none to score. Give a controller.")
     first, dry_words = influent(loaded, "dry" if dry is None else dry)
     second, weather_words = (first, dry_words) if weather is None else influent(loaded, weather)
-    loop, run = goal_loop(loaded), make_run(loaded, first, second, seed)
+    loop, run = ClosedLoop(loaded), make_run(loaded, first, second, seed)
     baselines = [make_baseline(loaded, name) for name in loaded.goals.baselines]
     tests = [] if controller is None else [(controller.source, controller, run)]
     tests += [(baseline.name, baseline.controller, baseline.start(run)) for baseline in baselines]
-    weeks = [(name, scored_week(loop, tested, own)) for name, tested, own in tests]
-    entries = tuple(Entry(name, score(week), week) for name, week in weeks)
+    with ThreadPoolExecutor(thread_count()) as threads:
+        weeks = threads.map(lambda test: scored_week(loop, *test[1:]), tests)
+        entries = tuple(Entry(name, score(week), week) for (name, *_), week in zip(tests, weeks, strict=True))
     return BenchmarkResult(loaded.name, dry_words, weather_words, seed, entries)
 
 

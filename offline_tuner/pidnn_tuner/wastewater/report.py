@@ -1,5 +1,6 @@
 """The benchmark's report: the controllers side by side, and their effluent against the limits."""
 
+from collections.abc import Mapping
 from itertools import cycle
 
 from matplotlib.figure import Figure
@@ -21,14 +22,14 @@ def write_report(path: PathLike, result: BenchmarkResult) -> None:
     moves = {"Q_effluent": "effluent flow\n[m3/d]", "Qa_pumped": "Qa\n[m3/d]", "KLa5": "KLa5\n[1/d]"}
     sections = [
         Section("Scores", [Table(*result.table(), "Lower is better. Moves are those between 15-minute samples.")]),
-        Section("Effluent", [_plot(result, {**effluent})]),
+        Section("Effluent", [_plot(result, effluent)]),
         Section("Flows and aeration", [_plot(result, {key: (label, None) for key, label in moves.items()})]),
     ]
     write_page(path, f"Benchmark of {result.plant}", sections, headline=headline, notes=result.notes)
 
 
 @styled()
-def _plot(result: BenchmarkResult, outputs: dict[str, tuple[str, float | None]]) -> Figure:
+def _plot(result: BenchmarkResult, outputs: Mapping[str, tuple[str, float | None]]) -> Figure:
     figure, axes = panels(len(outputs))
     for (panel,), (name, (label, limit)) in zip(axes, outputs.items(), strict=True):
         for k, (entry, colour) in enumerate(zip(result.entries, cycle((BLUE, GREY, ORANGE)))):

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from pidnn_kernel.arrays import Floats
-from pidnn_kernel.errors import InputError
 from pidnn_kernel.files.schema import Table
 from pidnn_tuner.optimizers.methods.interface import Optimizer, Setup
 
@@ -21,10 +20,7 @@ class CmaEs(Optimizer):
 
     def __init__(self, setup: Setup, options: Table) -> None:
         super().__init__(setup, options)
-        try:
-            import cma
-        except ImportError:
-            raise InputError("cma-es needs the package cma. Run: pip install 'pidnn[cma]'") from None
+        import cma
         from threadpoolctl import ThreadpoolController
 
         self.new_strategy = cma.CMAEvolutionStrategy

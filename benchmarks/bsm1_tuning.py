@@ -1,0 +1,78 @@
+"""Tune BSM1 on the official dry influent, score it on other noise and on rain, and let it hold a model of others.
+
+    python benchmarks/bsm1_tuning.py [FOLDER]
+
+FOLDER holds dryinfluent.ascii and raininfluent.ascii, which we may not distribute. It takes about three minutes.
+"""
+
+import copy
+import sys
+import time
+from pathlib import Path
+
+import msgspec
+import numpy as np
+from bsm1_peer import PeerPlant
+from table import row
+
+import pidnn
+from pidnn_tuner.tuning.baselines import make_baseline
+
+SEEDS = (101, 102, 103, 104, 105)
+PEER_DAYS = 14
+
+
+def protocol(plant, controller, dry, rain):
+    runs = [pidnn.benchmark(plant, controller, dry=dry, seed=seed).entries for seed in SEEDS]
+    figures = {
+        "EQI": (lambda s: s.eqi, "{:.0f}", "5840; aim 5790"),
+        "OCI": (lambda s: s.oci, "{:.0f}", "16400"),
+        "ammonia above 4, % of the time": (lambda s: s.violations["SNH"].percent, "{:.1f}", "default PI"),
+        "nitrogen above 18, % of the time": (lambda s: s.violations["TN"].percent, "{:.1f}", "default PI"),
+        "sd of Qa's moves": (lambda s: s.travel["Qa"].move_std, "{:.0f}", "default PI + 5 %"),
+        "Qa's travel in a day": (lambda s: s.travel["Qa"].per_day, "{:.0f}", "default PI + 5 %"),
+    }
+    for name, (figure, form, target) in figures.items():
+        ours, pi, cascade = map(form.format, np.max([[figure(entry.scores) for entry in run] for run in runs], axis=0))
+        what = f"BSM1 tuned, dry, worst of {len(SEEDS)} other seeds: {name}"
+        row(what, ours, f"default PI {pi}, cascade {cascade}", None, target)
+    ours, pi, cascade = (e.scores.eqi for e in pidnn.benchmark(plant, controller, dry=dry, weather=rain).entries)
+    row("BSM1 tuned, rain: EQI", f"{ours:.0f}", f"default PI {pi:.0f}, cascade {cascade:.0f}", None, "cascade")
+
+
+def on_peer(plant, controller, dry):
+    """`pidnn.hil` over Modbus TCP, with bsm2-python's model behind the server in place of ours."""
+    peer = PeerPlant(PEER_DAYS)
+    served = copy.copy(plant.replace(goals=pidnn.Goals()))
+    served.graph, served.output_names, served.start = None, (), lambda *_: peer
+    result = pidnn.hil(served, controller, {"duration": PEER_DAYS, "disturbances": str(dry)}, via="modbus-tcp")
+    eqi, energy, violation = peer.scores(7)
+    verdict = "passed" if result.passed else "FAILED"
+    return f"{verdict}, EQI {eqi:.0f}, {energy:.0f} kWh/d, ammonia above 4 for {violation:.1f} %"
+
+
+def main():
+    folder = Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parents[2] / "shared" / "data" / "bsm1"
+    dry, rain = (folder.absolute() / f"{name}influent.ascii" for name in ("dry", "rain"))
+    if not dry.exists():
+        raise SystemExit(__doc__)
+    start = time.perf_counter()
+    result = pidnn.tune("bsm1", disturbances=dry)
+    seconds, verdict = time.perf_counter() - start, "passed" if result.passed else "FAILED"
+    row("BSM1, a whole tune", f"{seconds:.0f} s, {result.evaluations:,} evaluations, {verdict}", target="120 s")
+    plant = pidnn.load_plant("bsm1")
+    protocol(plant, result.controller, dry, rain)
+    ours, pi = (on_peer(plant, c, dry) for c in (result.controller, default_pi(plant)))
+    row("BSM1 tuned, on bsm2-python's model over Modbus TCP", ours, f"default PI {pi}", None, "holds")
+
+
+def default_pi(plant):
+    """Started from the nominal point, its oxygen set point would stay at 1.5, so that is moved to 2."""
+    controller = make_baseline(plant, "default PI").controller
+    oxygen, recycle = controller.signals.actuators
+    fixed = msgspec.structs.replace(oxygen, min=2 - 1e-6, max=2.0, nominal=2.0)
+    return pidnn.Controller(controller.law.on(msgspec.structs.replace(controller.signals, actuators=(fixed, recycle))))
+
+
+if __name__ == "__main__":
+    main()
