@@ -14,6 +14,7 @@ SIGNALS = pidnn.Signals(
     sensors=(pidnn.Sensor(name="level", min=0, max=4, nominal=1),),
     actuators=(pidnn.Actuator(name="pump", min=0.1, max=2, nominal=1),),
 )
+pytestmark = pytest.mark.filterwarnings("ignore:.*cannot be compiled")
 X, U = ca.MX.sym("x"), ca.MX.sym("u")
 Z = np.exp(1j * np.geomspace(1e-3, 3, 20))
 
@@ -124,10 +125,12 @@ class Oven(Fmi2Slave):
 """
 
 
-def test_an_fmu_runs_only_with_consent_and_then_follows_its_equations(plant_from, tmp_path):
-    needs.package("fmpy"), needs.package("pythonfmu")
-    (tmp_path / "oven.py").write_text(OVEN)
-    subprocess.run([sys.executable, "-m", "pythonfmu", "build", "-f", "oven.py"], cwd=tmp_path, check=True)
+@pytest.mark.parametrize(("builder", "version", "real"), [("pythonfmu", 2, "Real"), ("pythonfmu3", 3, "Float64")])
+def test_an_fmu_runs_only_with_consent_and_then_follows_its_equations(plant_from, tmp_path, builder, version, real):
+    needs.package("fmpy"), needs.package(builder)
+    source = OVEN.replace("pythonfmu", builder).replace("Fmi2", f"Fmi{version}").replace("Real", real)
+    (tmp_path / "oven.py").write_text(source)
+    subprocess.run([sys.executable, "-m", builder, "build", "-f", "oven.py"], cwd=tmp_path, check=True)
     with pytest.raises(pidnn.InputError, match="PIDNN_ALLOW_FMU"):
         plant_from(
             '[model]\nfmu = "Oven.fmu"\nparameters = { gain = 2 }',

@@ -145,6 +145,7 @@ class FunctionModel(StateModel):
             try:
                 with warnings.catch_warnings(action="ignore"):
                     results = [self._trace(user, x, v, as_arrays) for user in (self._motion, self._outputs)]
+                    results[0] = self._emptying(results[0], x, v)
                     model.equations = function("equations", [x, v, none, none], [*results, ca.SX(0, 1)])
             except Exception:  # Whatever it is, the function cannot take symbols.
                 continue
@@ -160,6 +161,19 @@ class FunctionModel(StateModel):
         result = user(*arguments)
         return ca.vec(result) if isinstance(result, ca.SX) else ca.SX(ca.vertcat(*result))
 
+    def _emptying(self, motion: ca.SX, x: ca.SX, v: ca.SX) -> ca.SX:
+        """A state under a root, such as a level, overshoots zero by a rounding error, which must not end the run."""
+        moves, middle = ca.Function("moves", [x, v], [motion]), np.mean(ranges(self.signals.all), 0)[self.shape[0] :]
+
+        def defined(k: int, value: float) -> bool:
+            return bool(moves(np.where(np.arange(len(self.initial)) == k, value, self.initial), middle).is_regular())
+
+        held = [
+            ca.fmax(state, 1e-30) if defined(k, 1e-30) and not defined(k, -1e-30) else state
+            for k, state in enumerate(ca.vertsplit(x))
+        ]
+        return ca.substitute(motion, x, ca.vertcat(*held))
+
     def _agrees(self, model: EquationModel) -> bool:
         """A symbol turns into NaN in the math module, without an error, so a trace can be silently wrong."""
         random, p = np.random.default_rng(0), np.zeros(0)
@@ -169,7 +183,7 @@ class FunctionModel(StateModel):
             v = random.uniform(*limits)
             with np.errstate(all="ignore"):
                 wanted, got = self.values(x, v, p), model.values(x, v, p)
-            known = np.isfinite(wanted)
+            known = np.isfinite(wanted) & np.isfinite(wanted[: len(x)]).all()
             if got.shape != wanted.shape or not np.allclose(got[known], wanted[known], rtol=1e-9, atol=0):
                 return False
         return True

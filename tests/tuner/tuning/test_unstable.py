@@ -1,0 +1,32 @@
+import numpy as np
+import pytest
+
+import needs
+import pidnn
+
+
+@pytest.fixture(scope="module")
+def maglev():
+    return pidnn.load_plant(needs.ROOT / "examples/embedded_engineer/maglev.toml")
+
+
+def test_a_levitated_ball_follows_a_small_step_as_calmly_as_a_large_one(maglev):
+    result = pidnn.tune(maglev)
+    assert result.passed
+    for size in (1e-5, 1e-3):
+        step = {"duration": 0.6, "noise": False, "events": [{"at": 0.01, "setpoint": {"gap": 0.009 + size}}]}
+        moved = (pidnn.simulate(maglev, result.controller, step).measurements[:, 0] - 0.009) / size
+        assert moved[-1] == pytest.approx(1, abs=0.01) and moved.max() < 1.3
+
+
+def test_goals_out_of_reach_leave_a_stable_attempt_that_shows_the_peaks(maglev):
+    failures = pidnn.tune(maglev.replace(goals=pidnn.Goals())).verdict.failures
+    values = {check.name: check.value for check in failures}
+    assert "stability" not in values and 1.6 < values["peak sensitivity"] < 2.1
+
+
+def test_two_coupled_magnetic_bearings_are_held():
+    a = [[0, 1, 0, 0], [900, 0, 100, 0], [0, 0, 0, 1], [100, 0, 1600, 0]]
+    b = [[0, 0], [2000, 300], [0, 0], [-400, 3000]]
+    plant = pidnn.load_plant(needs.package("control").ss(a, b, np.eye(4)[::2], 0), sample_time=5e-4)
+    assert pidnn.tune(plant.replace(goals={"max_sensitivity": 2.5, "max_complementary_sensitivity": 2.5})).passed
