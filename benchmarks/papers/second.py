@@ -17,7 +17,7 @@ import pidnn
 
 ACCURACY = 1e-4
 REQUIRED_SHARE = 0.98
-AS_PRINTED = {"max_input_weight": 0.5, "stagnation": 0, "scouts": 0}
+AS_PRINTED = {"max_input_weight": 0.5, "stagnation": 0, "scouts": 0, "pull_back": 0}
 VARIANTS = {  # method, shifted, options
     "EvoMLPNN": ("evomlpnn", False, {}),
     "EvoMLPNN, shifted": ("evomlpnn", True, {}),
@@ -52,7 +52,7 @@ def main():
     parser.add_argument("--full", action="store_true", help=f"do not stop a run at an error of {ACCURACY}")
     parser.add_argument("--runs", type=int, help="runs of each problem (5; with --full, 100)")
     parser.add_argument("--problems", nargs="+", choices=PROBLEMS, default=list(PROBLEMS))
-    parser.add_argument("--as-printed", action="store_true", help="also run without pidnn's three changes")
+    parser.add_argument("--as-printed", action="store_true", help="also run without pidnn's changes")
     options = parser.parse_args()
     runs, quick = options.runs or (100 if options.full else 5), not options.full
     variants = list(VARIANTS)[: None if options.as_printed else 3]

@@ -24,7 +24,7 @@ from pidnn_tuner.optimizers.driver import Progress, search
 from pidnn_tuner.plants.plant import LoadedPlant
 from pidnn_tuner.tuning.backprop import BACKPROP, RATES, Backprop, backpropagate
 from pidnn_tuner.tuning.judge import judge
-from pidnn_tuner.tuning.result import Settings, TuneProgress, TuneResult
+from pidnn_tuner.tuning.result import Settings, TuneProgress, TuneResult, silent
 from pidnn_tuner.tuning.structure import user_pairing
 from pidnn_tuner.tuning.trials import STEP
 
@@ -34,7 +34,7 @@ _PENALTY = 1e15
 _AS_PRINTED = {
     "pso": {"rebound": 0},
     "pso-de": {"rebound": 0},
-    "evomlpnn": {"stagnation": 0, "scouts": 0},
+    "evomlpnn": {"stagnation": 0, "scouts": 0, "pull_back": 0},
 }
 """Without pidnn's own changes: a particle that hits a wall stops there."""
 
@@ -73,6 +73,8 @@ class PaperObjective:
             figures = self.loop.score(self._rows, self._prepared)[:, 0]
         # A candidate that diverges later is the better one.
         survived = figures[:, 0]
+        if survived[survived.argmin()] == 1:
+            return figures[:, 1]
         return np.where(survived < 1, _PENALTY * (2 - survived), figures[:, 1])
 
     def gradient(self, vector: Floats) -> Floats | None:
@@ -109,14 +111,15 @@ def tune_as_paper(plant: LoadedPlant, settings: Settings) -> TuneResult:
 
     bound, method = _method(objective, settings)
     box = np.full(objective.size, bound)
-    evaluate = settings.delegate(objective)
-    result = search(evaluate, -box, box, seed=settings.seed, generations=generations, on_generation=report, **method)
+    evaluate, listener = settings.delegate(objective), None if settings.on_progress is silent else report
+    result = search(evaluate, -box, box, seed=settings.seed, generations=generations, on_generation=listener, **method)
     controller = objective.deployable(result.x, settings.precision)
     verdict = _verdict(plant, controller)
     survived, cost = objective.loop.run(controller, objective.run).figures
     cost = float(cost) if survived == 1 else np.inf
     controller = Controller(controller.law, verdict)
-    return TuneResult(plant, controller, verdict, cost, result.evaluations, result.history, result.interrupted)
+    progress = (result.evaluations, result.history, result.interrupted)
+    return TuneResult(plant, controller, verdict, cost, *progress, verdict.notes)
 
 
 def _verdict(plant: LoadedPlant, controller: Controller) -> Verdict:

@@ -10,7 +10,7 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from pidnn_tuner.optimizers.executors import as_executor, submit_each
-from pidnn_tuner.tuning.result import Settings, TuneProgress, TuneResult
+from pidnn_tuner.tuning.result import Settings, TuneProgress, TuneResult, silent
 
 MAX_RESTARTS = 10_000
 
@@ -48,7 +48,7 @@ def _each_seed(
         yield from map(tune_once, seeds)
         return
     # A whole tune is a far better task than one batch. The first stays here, so that Ctrl-C has a result to keep.
-    task = partial(_tune_there, tune_once, replace(settings, pool=None, on_progress=lambda _: None))
+    task = partial(_tune_there, tune_once, replace(settings, pool=None, on_progress=silent))
     with submit_each(task, executor, range(1, count)) as others:
         yield (first := tune_once(replace(seeds[0], pool=None)))
         for k, fields in enumerate(others, 1):

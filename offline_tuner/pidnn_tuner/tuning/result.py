@@ -23,6 +23,10 @@ class TuneProgress(NamedTuple):
     cost: float
 
 
+def silent(progress: TuneProgress) -> None:
+    """The listener when there is none."""
+
+
 @dataclass(frozen=True)
 class Settings:
     """See `tune`."""
@@ -34,7 +38,7 @@ class Settings:
     effort: float = 1.0
     pool: Pool | None = None
     journal: Journal | None = None
-    on_progress: Callable[[TuneProgress], None] = lambda _: None
+    on_progress: Callable[[TuneProgress], None] = silent
 
     def delegate(self, evaluate: Evaluate) -> Evaluate:
         """`evaluate`, answered by the checkpoint as far as that goes, and from there on by the workers."""

@@ -25,7 +25,7 @@ from pidnn_tuner.tuning.backprop import BACKPROP
 from pidnn_tuner.tuning.paper import tune_as_paper
 from pidnn_tuner.tuning.recipe import Recipe
 from pidnn_tuner.tuning.restarts import MAX_RESTARTS, best_of
-from pidnn_tuner.tuning.result import Settings, TuneProgress, TuneResult
+from pidnn_tuner.tuning.result import Settings, TuneProgress, TuneResult, silent
 from pidnn_tuner.tuning.resume import open_journal
 from pidnn_tuner.tuning.scores import goal_loop
 
@@ -100,7 +100,7 @@ def tune(
     loaded = load_plant(plant)
     if disturbances is not None:
         loaded = with_disturbances(loaded, disturbances)
-    settings = Settings(preset, optimizer, seed, precision, effort, on_progress=on_progress or (lambda _: None))
+    settings = Settings(preset, optimizer, seed, precision, effort, on_progress=on_progress or silent)
     journal = None if checkpoint is None else open_journal(checkpoint, loaded, settings)
 
     # The matrices are small, so BLAS's threads only get in the way, and they would change the rounding.

@@ -145,3 +145,15 @@ def test_evomlpnn_settles_in_one_of_many_equal_minima():
     for seed in range(10):
         result = search(egg_box, [-10, -10], [10, 10], method="evomlpnn", seed=seed, population=100, target=1e-6)
         assert result.stop == "target"
+
+
+def test_evomlpnn_leaves_no_weights_on_the_plateau_beyond_the_box():
+    def outputs(pull_back):
+        optimizer = make_optimizer("evomlpnn", [0] * 20, [1] * 20, 30, 10, None, 0, {"pull_back": pull_back})
+        optimizer.ask()
+        first, biases, second, offsets = np.split(optimizer.swarm.candidates, [40, 42, 82], axis=1)
+        hidden = np.tanh(first.reshape(30, 2, 20) @ (0.2 + 0.6 * optimizer.best) + biases)
+        return (hidden[..., None] * second.reshape(30, 2, 20)).sum(1) + offsets
+
+    assert np.ptp(outputs(0)) > 0.8
+    assert outputs(1) == pytest.approx(np.clip(outputs(0), 0.2, 0.8), abs=1e-12)

@@ -6,7 +6,7 @@ import pytest
 import needs
 import pidnn
 from pidnn_tuner.optimizers.driver import METHODS
-from pidnn_tuner.tuning.paper import PaperObjective
+from pidnn_tuner.tuning.paper import PaperObjective, _verdict
 
 R = np.array([0.7, 0.5, 0.4])
 
@@ -58,9 +58,16 @@ def test_particles_stop_at_the_walls(plant):
 def test_its_controller_is_written_but_cannot_be_deployed(tmp_path):
     done = needs.cli("tune", "coupled-3x3", "--preset", "paper", "-o", tmp_path / "c.json")
     assert done.returncode == 1
-    assert "tune without the preset" in " ".join(done.stdout.split())
+    for advice in ("pidnn analyze", "tune without the preset"):
+        assert advice in " ".join(done.stdout.split())
     with pytest.raises(pidnn.CheckError, match="failed its checks"):
         pidnn.Controller.load(tmp_path / "c.json").require_deployable()
+
+
+def test_tied_weights_get_the_whole_verdict(plant):
+    tied = np.append(np.tile([1, -1], 9), np.eye(3)[:, None] * [[0.1], [0.05], [0]])
+    verdict = _verdict(plant, PaperObjective(plant).deployable(tied, "float64"))
+    assert {"stability", "settling", "no offset"} <= {check.name for check in verdict.checks}
 
 
 def test_a_plant_without_set_points_gets_a_step():

@@ -17,6 +17,7 @@ BIASES = (0.0, 0.1)
 
 class EvoMlpnnOptions(IqpsoOptions, frozen=True):
     scouts: Probability = 0.1
+    pull_back: Probability = 1.0
     hidden: Annotated[int, msgspec.Meta(ge=2, le=16)] = 2
     max_input_weight: Annotated[float, msgspec.Meta(gt=WEIGHTS[0])] | None = None
     stagnation: Annotated[int, msgspec.Meta(ge=0)] | None = None
@@ -48,7 +49,10 @@ class EvoMlpnn(Optimizer):
     def ask(self) -> Floats:
         weights = self.swarm.ask()
         _, _, output_weights, output_biases = self._layers(weights)
-        y = np.einsum("jp,jpn->jn", self._hidden(weights), output_weights) + output_biases
+        hidden = self._hidden(weights)
+        y = np.einsum("jp,jpn->jn", hidden, output_weights) + output_biases
+        if self.options.pull_back:
+            self._pull_back(weights, hidden, y)
         self.candidates = self.setup.clip(self.setup.lower + (y - E_MIN) * (self.span / (E_MAX - E_MIN)))
         if self.swarm.generation == 0:
             self.candidates[: len(self.setup.initial)] = self.setup.initial
@@ -61,6 +65,22 @@ class EvoMlpnn(Optimizer):
             self.best, self.best_cost = self.candidates[costs.argmin()], costs.min()
         if self.stagnation:
             self._unstick()
+
+    def _pull_back(self, weights: Floats, hidden: Floats, y: Floats) -> None:
+        """Not in the paper. Beyond the box all weights give one point, and a swarm gets lost on that plateau.
+
+        So the weights of an output that is outside move towards their far bounds, until it is on the edge.
+        """
+        j, n = ((y < E_MIN) | (y > E_MAX)).nonzero()
+        if not len(j):
+            return
+        _, _, output_weights, output_biases = self._layers(weights)
+        outside = y[j, n]
+        edge, weight, bias = np.array([(E_MAX, E_MIN), WEIGHTS, BIASES])[:, (outside < E_MIN).astype(int)]
+        needed, reach = np.abs(edge - outside), np.abs(hidden[j].sum(axis=1) * weight + bias - outside)
+        share = self.options.pull_back * needed / np.maximum(reach, needed)
+        output_weights[j, :, n] += share[:, None] * (weight[:, None] - output_weights[j, :, n])
+        output_biases[j, n] += share * (bias - output_biases[j, n])
 
     def _unstick(self) -> None:
         """Not in the paper. A swarm spread over equal minima settles in none: gather it, then restart."""

@@ -9,6 +9,8 @@ from pidnn_kernel.files.schema import NonNegative, Table
 from pidnn_tuner.optimizers.methods.interface import Probability, Swarm
 from pidnn_tuner.optimizers.methods.qpso import attractors, jump
 
+_DRIFT_GENERATIONS = 50
+
 
 class IqpsoOptions(Table, frozen=True):
     alpha_start: NonNegative = 0.01
@@ -19,6 +21,7 @@ class IqpsoOptions(Table, frozen=True):
 class Iqpso(Swarm):
     Options = IqpsoOptions
     options: IqpsoOptions
+    trail: tuple[Floats, ...] = ()  # the best point at two earlier times
 
     def move(self) -> Floats:
         x, rng = self.candidates, self.rng
@@ -36,15 +39,17 @@ class Iqpso(Swarm):
         return self._send_scouts(moved) if self.options.scouts else moved
 
     def _send_scouts(self, x: Floats) -> Floats:
-        """Not in the paper. Steps shrink with the swarm's spread, so a variable that loses its spread early is stuck.
+        """Not in the paper. Steps shrink with the swarm's spread, so a swarm that loses it early only creeps.
 
-        A scout goes to the best point, and moves one variable by a step borrowed from another.
+        Some particles move one variable by a step borrowed from another. As many follow the best point's drift.
         """
         rng, best, span = self.rng, self.gbest, self.setup.upper - self.setup.lower
+        if self.generation % _DRIFT_GENERATIONS == 1:
+            self.trail = (*self.trail[-1:], best.copy())
         count = math.ceil(self.options.scouts * len(x))
-        scouts = rng.integers(len(x), size=count)
+        borrowers, followers = rng.integers(len(x), size=(2, count))
         moved, lent = rng.integers(len(span), size=(2, count))
-        share = (self.pbest[scouts, lent] - best[lent]) / np.where(span > 0, span, 1)[lent]
-        x[scouts] = best
-        x[scouts, moved] += share * span[moved] * rng.standard_cauchy(count)
+        share = (self.pbest[borrowers, lent] - best[lent]) / np.where(span > 0, span, 1)[lent]
+        x[borrowers, moved] += share * span[moved] * rng.standard_cauchy(count)
+        x[followers] = self.pbest[followers] + np.abs(rng.standard_cauchy((count, 1))) * (best - self.trail[0])
         return self.setup.clip(x)

@@ -30,5 +30,7 @@ class PsoDe(Pso):
 
     def tell(self, costs: Floats) -> None:
         was_de = self.stagnant > self.options.stagnation
-        self.stagnant = 0 if was_de or costs.min() < self.pbest_costs.min() else self.stagnant + 1
+        # On a small array, argmin takes a fraction of the time of min.
+        gained = costs[costs.argmin()] < self.pbest_costs[self.pbest_costs.argmin()]
+        self.stagnant = 0 if was_de or gained else self.stagnant + 1
         super().tell(costs)
