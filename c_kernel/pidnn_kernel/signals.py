@@ -124,7 +124,7 @@ class Signals(Table, frozen=True, kw_only=True, omit_defaults=False):
         for key, kind in (("sensors", Sensor), ("actuators", Actuator), ("disturbances", Disturbance)):
             group = getattr(self, key)
             if not (isinstance(group, tuple | list) and all(isinstance(signal, kind) for signal in group)):
-                raise ValueError(f"{key} must be a list of {kind.__name__}(name=..., min=..., max=..., nominal=...)")
+                raise ValueError(f"{key} must be a tuple of {kind.__name__}(name=..., min=..., max=..., nominal=...)")
         if not self.sensors or not self.actuators:
             raise ValueError("at least one sensor and one actuator are needed")
         if max(len(self.sensors), len(self.actuators), len(self.disturbances)) > MAX_SIGNALS:

@@ -45,14 +45,16 @@ class Trace:
         """The error of each sensor and the movement of each actuator, in engineering units."""
         errors, outputs = np.abs(self.setpoints - self.measurements), self.outputs
         iae = np.diff(self.time) @ errors[:-1]
-        sensors = zip(names(self.signals.sensors), iae, errors.max(0), errors[-1], strict=True)
+        sensors = zip(names(self.signals.sensors), np.c_[iae, errors.max(0), errors[-1]].tolist(), strict=True)
         travel = np.abs(np.diff(outputs, axis=0)).sum(0)
-        actuators = zip(names(self.signals.actuators), outputs.min(0), outputs.max(0), travel, strict=True)
+        actuators = zip(
+            names(self.signals.actuators), np.c_[outputs.min(0), outputs.max(0), travel].tolist(), strict=True
+        )
         return {
             "samples": len(self.time),
             "tripped": bool((self.status & Status.TRIPPED).any()),
-            "sensors": {n: {"iae": a, "largest_error": b, "final_error": c} for n, a, b, c in sensors},
-            "actuators": {n: {"min": a, "max": b, "travel": c} for n, a, b, c in actuators},
+            "sensors": {n: {"iae": a, "largest_error": b, "final_error": c} for n, (a, b, c) in sensors},
+            "actuators": {n: {"min": a, "max": b, "travel": c} for n, (a, b, c) in actuators},
         }
 
     def save(self, path: PathLike) -> None:

@@ -74,7 +74,7 @@ class RemoteController(Controller):
     def state(self) -> NoReturn:
         raise InputError("the state of a remote controller is on its board, and cannot be read")
 
-    def swap(self, other: Controller, *, unchecked: bool = False) -> NoReturn:
+    def swap(self, other: Controller | PathLike, *, unchecked: bool = False) -> NoReturn:
         raise InputError(f"{other.source}: a board's controller is part of its firmware. Export and flash it instead.")
 
     def __reduce__(self) -> NoReturn:

@@ -51,7 +51,7 @@ def styled() -> Iterator[None]:
         yield
 
 
-class _NotebookFigure(Figure):
+class NotebookFigure(Figure):
     """A notebook shows a plain figure only after pyplot has made one."""
 
     def _repr_png_(self) -> bytes:
@@ -61,7 +61,7 @@ class _NotebookFigure(Figure):
 def panels(rows: int, columns: int = 1, *, height: float = 1.7, share_y: bool = False) -> tuple[Figure, Any]:
     """A figure and its [row][column] axes, with room for titles and a legend. `height` is a row's, in inches."""
     total = rows * height + 1.1
-    figure = _NotebookFigure(figsize=(WIDTH, total))
+    figure = NotebookFigure(figsize=(WIDTH, total))
     # Fixed margins: a layout engine would take longer than all the drawing.
     margins = {"left": 0.09, "right": 0.98, "top": 1 - 0.6 / total, "bottom": 0.5 / total, "hspace": 0.22}
     gap = {"wspace": 0.1 if share_y else 0.28}
