@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 import typer
 
 import pidnn
-from pidnn.cli.output import Json, PlantArgument, console, print_json, print_table
+from pidnn.cli.output import Json, PlantArgument, check_endings, console, print_json, print_table
 
 if TYPE_CHECKING:
     from pidnn import Excitation
@@ -44,6 +44,7 @@ def excite(
     from pidnn_kernel.files.disk import check_outputs
 
     check_outputs([output], [plant, link])
+    check_endings(csv=output)
     result = pidnn.excite(
         plant, link, output, arm=arm, kind=kind, amplitudes=_by_name(amplitude, "--amplitude NAME=VALUE", float),
         around=_by_name(around, "--around NAME=VALUE", float), limits=_by_name(limit, "--limit NAME=LOW:HIGH", _pair),

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import pidnn
-from pidnn.cli.output import Json, PlantArgument, Unchecked, console, print_checks, print_json
+from pidnn.cli.output import Json, PlantArgument, Unchecked, check_endings, console, print_checks, print_json
 
 if TYPE_CHECKING:
     from pidnn import HilResult
@@ -37,6 +37,7 @@ def hil(
     from pidnn_kernel.files.disk import check_outputs
 
     check_outputs([output, report, junit], [plant, controller, link, scenario])
+    check_endings(csv=output, html=report, xml=junit)
     result = pidnn.hil(
         plant, controller, scenario, via=via, link=link, arm=arm, unchecked=unchecked, speed=speed, seed=seed
     )

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
 
 import typer
@@ -18,6 +19,15 @@ PlantArgument: TypeAlias = Annotated[
 Unchecked: TypeAlias = Annotated[
     bool, typer.Option("--unchecked", help="Accept a controller without a passed verdict. This is recorded.")
 ]
+
+
+def check_endings(**paths: Path | None) -> None:
+    """Refuse an output named like a file of another kind, as in `html="report.pdf"`: it may well replace one."""
+    from pidnn_kernel.errors import InputError
+
+    for kind, path in paths.items():
+        if path and path.suffix[1:].lower() in {"csv", "html", "json", "pdf", "png", "toml", "xlsx", "xml"} - {kind}:
+            raise InputError(f"{path}: this output is {kind.upper()}. End its name in .{kind}.")
 
 
 def console(*, stderr: bool = False) -> "Console":

@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from pidnn.cli.output import Json, Unchecked, print_json
+from pidnn.cli.output import Json, Unchecked, check_endings, print_json
 
 if TYPE_CHECKING:
     from pidnn_runtime.loop.run import RunResult
@@ -22,8 +22,11 @@ def run(
 ) -> None:
     """Run a controller on a device. Ctrl-C writes the safe values and stops."""
     import pidnn
+    from pidnn_kernel.files.disk import check_outputs
     from pidnn_runtime.loop.commands import parse_setpoints
 
+    check_outputs([log], [controller, link])
+    check_endings(csv=log)
     result = pidnn.run(
         controller, link, arm=arm, setpoints=parse_setpoints(setpoint or ()), duration=duration, log=log,
         unchecked=unchecked, control=control, live=True,
@@ -37,15 +40,17 @@ def _summary(result: "RunResult") -> list[str]:
     def listed(values: dict[str, float]) -> str:
         return ", ".join(f"{name} = {value:.6g}" for name, value in values.items())
 
+    advice = f" --arm would be refused: {result.refusal}" if result.refusal else " Add --arm to control the plant."
     endings = {
         True: "The safe values were written and read back.",
         False: f"The safe values are NOT confirmed: {result.link_error}",
-        None: "Nothing was written." + ("" if result.armed else " Add --arm to control the plant."),
+        None: "Nothing was written." + ("" if result.armed else advice),
     }
     lines = [
         f"Stopped by {result.stopped_by} after {result.ticks} ticks. Missed: {result.missed}, "
         f"link faults: {result.link_faults}, bad samples: {result.bad_samples}, trips: {result.trips}.",
         f"At most {1e3 * result.max_late:.2f} ms late, {'with' if result.real_time else 'without'} real-time priority.",
+        f"Found at:     {listed(result.found)}",
         f"Set points:   {listed(result.setpoints)}",
         f"Last read:    {listed(result.measurements)}",
         f"{'Last outputs:' if result.armed else 'Would write: '} {listed(result.outputs)}",

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 import pidnn
-from pidnn.cli.output import Json, PlantArgument, console, print_json, print_table
+from pidnn.cli.output import Json, PlantArgument, check_endings, console, print_json, print_table
 
 
 def serve(
@@ -30,6 +30,7 @@ def serve(
     from pidnn_kernel.files.disk import check_outputs
 
     check_outputs([save_link, log], [plant, link, scenario])
+    check_endings(toml=save_link, csv=log)
     with pidnn.serve(
         plant, link, scenario=scenario, speed=speed, lock_step=lock_step, pty=pty, watchdog=watchdog, log=log, seed=seed
     ) as device:

@@ -63,7 +63,7 @@ def test_a_run_that_ends_in_a_trip_exits_with_3(tank):
         assert needs.cli("tell", "c.sock", "stop").stdout == "done: stop\n"
         _, errors = child.communicate(timeout=30)
     assert child.returncode == 3
-    assert "tripped: level reads nan" in errors
+    assert "tripped: level gives no reading" in errors
 
 
 def test_the_live_view_takes_commands_and_a_frozen_terminal_does_not_stall_control(tank):
@@ -88,3 +88,35 @@ def test_the_live_view_takes_commands_and_a_frozen_terminal_does_not_stall_contr
     os.close(master)
     os.close(slave)
     assert tank.pump == 5
+
+
+def test_a_dry_run_shows_the_actuators_and_warns_of_a_missing_heartbeat(tank):
+    done = needs.cli(*RUN, "--duration", 0.01)
+    assert "Found at:     pump = 20" in done.stdout and "Add --arm" in done.stdout
+    assert "no [heartbeat]" in done.stderr
+
+
+def test_a_dry_run_says_why_arming_would_be_refused(tank):
+    tank_controller(safe=None).save("c.json")
+    done = needs.cli(*RUN, "--duration", 0.01)
+    assert (done.returncode, "refused: c.json: pump: no safe value" in done.stdout) == (0, True)
+    tank_controller().save("c.json")
+    tank.set(tank.inputs, 0, 4000)
+    done = needs.cli(*RUN, "--duration", 0.01)
+    assert (done.returncode, "refused: level reads 4000" in done.stdout) == (3, True)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (("--log", "c.json"), "would replace another file"),
+        (("--log", "run.xlsx"), "End its name in .csv"),
+        (("--link", "modbus-tcp://127.0.0.1:1"), "not a URL"),
+        (("--link", "c.json"), "Is it the right file"),
+        (("--duration", "1h"), "wrong arguments"),
+    ],
+)
+def test_a_slip_on_the_command_line_is_named_in_json_and_touches_nothing(tank, tmp_path, options, cause):
+    done = needs.cli(*RUN, "--duration", 0.01, *options, "--json")
+    assert (done.returncode, tank.connections, len([*tmp_path.iterdir()])) == (2, 0, 2)
+    assert cause in json.loads(done.stdout)["error"]

@@ -1,6 +1,7 @@
 """The link file: which device to reach, and where each signal lives on it."""
 
 import json
+import re
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -75,6 +76,8 @@ class LinkFile:
 
 
 def load_link(path: PathLike, signals: Signals) -> LinkFile:
+    if re.match(r"[a-z-]{3,}:[/\\]", str(path)):
+        raise InputError(f'{path}: a link file is needed here, not a URL. Put the URL in one, as `url = "..."`.')
     return parse_link(read_text(path), signals, str(path))
 
 
@@ -190,6 +193,12 @@ def _place(entry: RegisterKeys) -> tuple[TableName, int]:
     if entry.reference is None:
         if entry.address is None:
             raise ValueError("address: missing. Give a zero-based address, or a reference such as 40001.")
+        # Many PLCs have every address, so a write to the wrong one would not be refused.
+        if entry.table is None and entry.address // 10_000 in (3, 4) and entry.address % 10_000:
+            raise ValueError(
+                f"address: {entry.address} looks like a reference. Write `reference = {entry.address}`, "
+                "or add `table` if it really is counted from 0."
+            )
         return entry.table or "holding", entry.address
     if entry.address is not None:
         raise ValueError("has both a reference and an address. Keep one.")

@@ -1,6 +1,7 @@
 """What must hold before a controller writes to a device."""
 
 import logging
+import math
 from collections.abc import Sequence
 
 from pidnn_kernel.controller import Controller
@@ -17,7 +18,7 @@ def require_armable(controller: Controller, *, unchecked: bool = False) -> None:
     if unsafe := [actuator.name for actuator in controller.signals.actuators if actuator.safe is None]:
         raise InputError(
             f'{controller.source}: {", ".join(unsafe)}: no safe value. Add `safe = VALUE` or `safe = "hold"` to each '
-            "actuator in the plant file, then run `pidnn tune` again."
+            "actuator in the plant file, then run `pidnn tune` or `pidnn analyze -o` again."
         )
 
 
@@ -25,14 +26,16 @@ def bad_readings(signals: Signals, reading: Reading) -> list[str]:
     """The readings that are outside their valid range, in words."""
     read: tuple[Sensor | Disturbance, ...] = (*signals.sensors, *signals.measured)
     return [
-        f"{signal.name} reads {value:g}, outside {signal.valid_range[0]:g} to {signal.valid_range[1]:g}"
+        f"{signal.name} gives no reading"
+        if math.isnan(value)
+        else f"{signal.name} reads {value:g}, outside {signal.valid_range[0]:g} to {signal.valid_range[1]:g}"
         for signal, value in zip(read, (*reading.measurements, *reading.disturbances), strict=True)
         if not signal.valid_range[0] <= value <= signal.valid_range[1]
     ]
 
 
-def check_first_sample(signals: Signals, reading: Reading, present: Sequence[float], *, armed: bool) -> None:
-    """Values far out of range mostly mean a wrong link file, with which a write would do harm."""
+def check_first_sample(signals: Signals, reading: Reading, present: Sequence[float], *, armed: bool) -> str:
+    """Values far out of range mostly mean a wrong link file, with which a write would do harm. Names them."""
     doubts = bad_readings(signals, reading)
     for actuator, value in zip(signals.actuators, present, strict=True):
         outside = f"{actuator.name} stands at {value:g}, outside {actuator.min:g} to {actuator.max:g}"
@@ -46,3 +49,4 @@ def check_first_sample(signals: Signals, reading: Reading, present: Sequence[flo
         if armed:
             raise LinkError(f"{message} Nothing was written.")
         log.warning("%s", message)
+    return "; ".join(doubts)

@@ -56,6 +56,8 @@ class Tally:
     """The last one."""
     safe: bool | None = None
     """Whether the safe values were read back at the end. None if nothing was ever written."""
+    doubts: str = ""
+    """What is wrong with the first sample of a run that only reads. An armed one is refused for it."""
 
 
 class Loop:
@@ -108,6 +110,9 @@ class Loop:
         self._bumpless = bumpless
         self._adrift = False  # The device may not hold the controller's outputs.
         self._realigned = False
+        self._written: list[float] = []
+        self.found: list[float] = []
+        """The actuators' values before the first tick of a bumpless run."""
         self.safe_owed = False
         """Whether a trip's safe values have yet to be read back."""
         self._last_good = -1
@@ -164,8 +169,8 @@ class Loop:
     def _start(self) -> None:
         self.reading = self.link.read()
         if self._bumpless:
-            present = self._present()
-            check_first_sample(self.controller.signals, self.reading, present, armed=self.armed)
+            self.found = present = self._present()
+            self.tally.doubts = check_first_sample(self.controller.signals, self.reading, present, armed=self.armed)
             self.controller.start(
                 [v if math.isfinite(v) else u for v, u in zip(present, self.controller.outputs, strict=True)]
             )
@@ -177,11 +182,13 @@ class Loop:
             tally.missed += missed
             # After a stall the device's own watchdog may have moved the actuators.
             self._adrift |= missed > 1 and missed * controller.law.period >= _STALL_TIME
-        self.tick, fault = tick, None
+        self.tick, fault, unsent = tick, None, False
         try:
             self.reading = reading = self.link.read()
             if reading.controls:
                 self.panel.follow(reading.controls)
+            if self.row and self.row.link_fault and not (self._adrift or tally.tripped):
+                unsent = self._ride_through(self.row.outputs)
             self._realigned = self._adrift and not tally.tripped and self._realign()
         except LinkError as error:
             self.reading, fault = self._blank, error
@@ -190,11 +197,16 @@ class Loop:
         if tally.stopped_by:
             controller.trip()
         measurements, disturbances, _ = self.reading
-        outputs = controller.step(self.setpoints, measurements, disturbances or None).tolist()
-        status = controller.binding.status
+        if unsent and not (tally.tripped or tally.stopped_by):
+            # A further step on top of the lost one could move the device by twice the rate limit.
+            outputs, status = controller.outputs.tolist(), controller.binding.status & ~_BAD
+        else:
+            outputs = controller.step(self.setpoints, measurements, disturbances or None).tolist()
+            status = controller.binding.status
         if self.armed and (fault is None or status & _TRIPPED):
             try:
                 self.link.write(outputs, status)
+                self._written = outputs
                 if self.safe_owed:
                     self._confirm_safe(outputs)
             except LinkError as error:
@@ -214,10 +226,12 @@ class Loop:
     def _note_trouble(self, fault: LinkError | None, status: int) -> None:
         tally = self.tally
         if fault:
-            if not (self.row and self.row.link_fault):
+            if self.row and self.row.link_fault:
+                self._adrift = True
+            else:
                 log.warning("link fault: %s", fault)
             tally.link_faults += 1
-            tally.link_error, self._adrift = str(fault), True
+            tally.link_error = str(fault)
         elif status & _BAD:
             tally.bad_samples += 1
         if tally.tripped or tally.stopped_by:
@@ -234,6 +248,22 @@ class Loop:
         actuators = self.controller.signals.actuators
         present = [controls.get(("readbacks", a.name), math.nan) for a in actuators]
         return [value if math.isfinite(value) else fallback for value, fallback in zip(present, held, strict=True)]
+
+    def _ride_through(self, outputs: Sequence[float]) -> bool:
+        """After one failed tick, keep the law's state if the device is as we left it. True if `outputs` never came.
+
+        A restart would move that sample's noise, and the P and D action under way, into the integrators.
+        """
+        held = self.link.read_back()
+
+        def holds(values: Sequence[float]) -> bool:
+            return all(abs(h - v) <= step for h, v, step in zip(held, values, self.link.resolution, strict=True))
+
+        if holds(outputs):
+            return False
+        unsent = bool(self._written) and holds(self._written)
+        self._adrift = not unsent or bool(bad_readings(self.controller.signals, self.reading))
+        return not self._adrift
 
     def _realign(self) -> bool:
         outputs = self.controller.outputs.tolist()

@@ -5,13 +5,12 @@ import threading
 import time
 from collections import deque
 from contextlib import suppress
-from itertools import count
 from pathlib import Path
 
 import msgspec
 
 from pidnn_kernel.errors import InputError
-from pidnn_kernel.files.disk import PathLike, check_writable
+from pidnn_kernel.files.disk import PathLike, check_writable, set_aside
 from pidnn_kernel.law.law import Law
 from pidnn_kernel.trace import column_names, csv_header
 from pidnn_runtime.loop.host import in_background
@@ -35,7 +34,9 @@ class TraceWriter:
         header = csv_header(columns).encode()
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
-            _set_aside(self.path)
+            # A restart must neither fail on the last run's trace nor destroy it.
+            if older := set_aside(self.path):
+                log.info("the earlier %s is now %s", path, older)
             self._file = self.path.open("xb", buffering=0)
             self._size = self._file.write(header)
         except OSError as error:
@@ -95,11 +96,3 @@ class TraceWriter:
         if not self._troubled:
             self._troubled = True
             log.warning("%s: rows of the trace are being lost: %s. Control goes on.", self.path, cause)
-
-
-def _set_aside(path: Path) -> None:
-    """A restart must neither fail on the last run's trace nor destroy it."""
-    if path.exists():
-        older = next(p for n in count(1) if not (p := path.with_stem(f"{path.stem}.{n}")).exists())
-        path.rename(older)
-        log.info("the earlier %s is now %s", path, older)

@@ -165,3 +165,23 @@ def test_a_period_shorter_than_the_line_time_is_refused():
     prepare(link, 0.078)
     with pytest.raises(InputError, match=r"77\.9 ms on the line"):
         prepare(link, 0.077)
+
+
+def test_a_reference_given_as_an_address_is_refused_unless_its_table_is_named():
+    pump = 'actuators.pump = {{ address = 40011, type = "float32"{} }}'
+    with pytest.raises(InputError, match="Write `reference = 40011`"):
+        parse_link(TCP + LEVEL + pump.format(""), tank_signals())
+    link = parse_link(TCP + LEVEL + pump.format(', table = "holding"'), tank_signals())
+    assert link.registers["actuators", "pump"].address == 40011
+
+
+@pytest.mark.parametrize(
+    ("top", "message"),
+    [
+        ('timeout = "2s"', "timeout: Expected a number, got text in quotes"),
+        ("timeout =\xa02", "no-break space"),
+    ],
+)
+def test_a_slip_in_typing_is_named_in_plain_words(top, message):
+    with pytest.raises(InputError, match=message):
+        sensor('reference = 30001, type = "int16"', top)

@@ -250,3 +250,33 @@ def test_the_clock_neither_drifts_nor_bursts(monkeypatch):
         time.now += 0.051 if tick == 500 else 0.003
     assert times[1000] == pytest.approx(110.002)
     assert sorted(set(range(1001)) - set(times)) == [501, 502, 503, 504]
+
+
+@pytest.mark.parametrize("fault", ["unheard", "unwritable"])
+def test_one_lost_frame_only_delays_the_law_by_a_sample(fault):
+    """On a frozen level the outputs are a ramp on top of the step's P action, which a restart would drop."""
+
+    def step(loop):
+        loop.setpoints[0] = 70.0
+
+    tanks = Tank(), Tank({5: {fault: True}, 6: UP})
+    for tank in tanks:
+        tank.read = lambda tank=tank: tank.read_back() and Reading([60.0], (), {})
+        run(tank, 12, setpoint=60, at={5: step})
+    sound, lossy = (
+        [tank.writes[k] for k in ticks] for tank, ticks in zip(tanks, (range(5, 11), range(6, 12)), strict=True)
+    )
+    assert lossy == sound
+    assert lossy[0] > 35
+
+
+def test_one_lost_frame_still_restarts_from_an_actuator_that_something_else_moved():
+    tank = Tank({5: DOWN, 6: UP | {"pump": 12.0}})
+    run(tank, 9)
+    assert tank.writes[6] == 12
+
+
+def test_a_trip_is_not_delayed_by_a_write_that_is_sent_again():
+    tank = Tank({5: {"unwritable": True}, 6: UP})
+    run(tank, 9, at={6: lambda loop: loop.trip("test")})
+    assert tank.writes[6] == SAFE
