@@ -24,17 +24,17 @@ def judge(
     """The checks, and the test to run if one failed."""
     count = len(signals.actuators)
     gains, margins = np.array([[(e.gain, e.margin) for e in m.elements[:count]] for m in models]).transpose(2, 0, 1)
-    inputs = np.hstack([record.inputs - record.inputs[:, :1] for record in records])
+    moves = np.max([np.ptp(record.inputs, axis=1) for record in records], axis=0)
     checks = [
         *(_fit(name, value, min_fit) for name, value in fit.items()),
         *(
-            _movement(actuator.name, 100 * np.ptp(inputs[j]) / actuator.span, (margins < np.abs(gains))[:, j].any())
+            _movement(actuator.name, 100 * moves[j] / actuator.span, (margins < np.abs(gains))[:, j].any())
             for j, actuator in enumerate(signals.actuators)
         ),
     ]
-    if len(inputs) > 1:
+    if len(moves) > 1:
         centred = np.hstack([record.inputs - record.inputs.mean(axis=1, keepdims=True) for record in records])
-        moved = np.ptp(inputs, axis=1) > 0
+        moved = moves > 0
         checks.append(
             _independence(np.array(names((*signals.actuators, *signals.disturbances)))[moved], centred[moved])
         )

@@ -11,7 +11,7 @@ import numpy as np
 
 from pidnn_kernel.errors import InputError
 from pidnn_kernel.files.disk import PathLike
-from pidnn_kernel.files.schema import convert, find_name
+from pidnn_kernel.files.schema import convert, find_name, suggest
 from pidnn_kernel.signals import MAX_SIGNALS, Signal, Signals, TimeUnit, names
 from pidnn_tuner.identification.checks import MIN_FIT, judge
 from pidnn_tuner.identification.evidence import fit_percent
@@ -80,8 +80,12 @@ def identify(
 
     Examples
     --------
-    >>> result = pidnn.identify("log.csv", actuators=["heater"], sensors=["temperature"])
-    >>> result.fit, result.passed
+    >>> from scipy.signal import lfilter
+    >>> heater = np.repeat([0, 10, -10, 10, 0, -10, 10, 0], 40)
+    >>> log = {"heater": heater, "temperature": lfilter([0, 0, 0.2], [1, -0.9], heater)}
+    >>> result = pidnn.identify(log, actuators=["heater"], sensors=["temperature"], sample_time=5)
+    >>> result.passed, round(result.elements["temperature"]["heater"].gain, 2)
+    (True, 2.0)
     >>> result.save("oven.toml")
     """
     declared, plant_step = None, None
@@ -94,22 +98,31 @@ def identify(
         time_unit = convert(time_unit, cast(Any, TimeUnit), "--time-unit")
     if not 0 <= min_fit <= 100 or not (sample_time is None or 0 < sample_time < math.inf):
         raise InputError("--min-fit must be from 0 to 100, and --sample-time above 0.")
+    from_file = partial(
+        read_table, time=time, sample_time=sample_time, time_unit=time_unit, fault_codes=fault_codes,
+        decimal=decimal, dates=dates, sheet=sheet,
+    )  # fmt: skip
+    given = list(logs) if isinstance(logs, list | tuple) else [cast(Log, logs)]
+    if not given:
+        raise InputError("give at least one log.")
+    if not (declared or (len(actuators) and len(sensors))) and isinstance(given[0], str | os.PathLike):
+        raise InputError(
+            f'{given[0]}: name its --actuators and --sensors, as "COLUMN,COLUMN" or "NAME=COLUMN". '
+            + suggest("", [column.name for column in from_file(given[0]).columns])
+        )
     groups = (
         _wanted(actuators, declared.actuators if declared else (), "actuator"),
         _wanted(disturbances, declared.disturbances if declared and disturbances else (), "disturbance"),
         _wanted(sensors, declared.sensors if declared else (), "sensor"),
     )
     keys, inputs = [key for group in groups for _, key in group], len(groups[0]) + len(groups[1])
-    from_file = partial(read_table, time=time, sample_time=sample_time, time_unit=time_unit, fault_codes=fault_codes)
 
     def read(log: Log) -> DataTable:
         if isinstance(log, str | os.PathLike):
-            return from_file(log, keys, decimal=decimal, dates=dates, sheet=sheet)
+            return from_file(log, keys)
         return table_of(log, keys, time, sample_time, time_unit, fault_codes)
 
-    tables = [read(log) for log in (logs if isinstance(logs, list | tuple) else [cast(Log, logs)])]
-    if not tables:
-        raise InputError("give at least one log.")
+    tables = [read(log) for log in given]
     labels = _labels(groups, tables[0])
     unit = declared.time_unit if declared else tables[0].time_unit or "s"
     training, repairs = records(tables, inputs, unit)

@@ -29,8 +29,10 @@ def describe(
     low, high, count = logged.min(axis=1), logged.max(axis=1), len(records[0].inputs)
     nominal = logged.mean(axis=1)
     for j, (name, _) in enumerate(labels[:count]):
-        if name in known and low[j] <= known[name].nominal <= high[j]:
-            nominal[j] = known[name].nominal
+        given = known.get(name)
+        # The middle of the range is only the default, and says nothing of where the plant runs.
+        if given and low[j] <= given.nominal <= high[j] and given.nominal != (given.min + given.max) / 2:
+            nominal[j] = given.nominal
     nominal = _at_rest(nominal, actuators, records, models)
 
     def signal(kind: type[S], i: int, room: float, **keys: Any) -> S:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from pidnn_kernel.arrays import Floats
 from pidnn_kernel.errors import CheckError, InputError
-from pidnn_kernel.files.disk import PathLike, write_file
+from pidnn_kernel.files.disk import PathLike, set_aside, write_file
 from pidnn_kernel.signals import Signal, Signals, names
 from pidnn_kernel.verdict import Check
 from pidnn_tuner.identification.logs import Record
@@ -74,9 +75,12 @@ class Identification:
 
         return build_plant(parse_plant(self._accepted_text(), self.name), self.name)
 
-    def save(self, path: PathLike) -> None:
-        """Write the plant file."""
-        write_file(path, self._accepted_text())
+    def save(self, path: PathLike) -> Path | None:
+        """Write the plant file. An earlier one may hold limits and goals, so it is renamed; returns its new name."""
+        content = self._accepted_text().encode()
+        older = set_aside(path) if Path(path).is_file() and Path(path).read_bytes() != content else None
+        write_file(path, content)
+        return older
 
     def save_report(self, path: PathLike) -> None:
         """Write an HTML page of the model over the data, and its step responses."""

@@ -89,12 +89,10 @@ def _covered(column: Column, step: float, held_until: float | None, repairs: lis
         # A historian stores an actuator only when it moves, so only a bad entry ends its value.
         ends = np.append(column.time, held_until)[good + 1]
         long = np.diff(good) > 1
-    elif bridged := int((~long & (apart > 1.5 * step)).sum()):
-        repairs.append(
-            f"bridged short gaps: {bridged}, first after time {time[:-1][~long & (apart > 1.5 * step)][0]:g}"
-        )
+    elif (short := ~long & (apart > 1.5 * step)).any():
+        repairs.append(f"bridged short gaps: {short.sum()}, first after line {column.lines[good[short.argmax()]]}")
     if long.any():
-        repairs.append(f"cut the log at long gaps: {long.sum()}, first after time {time[:-1][long][0]:g}")
+        repairs.append(f"cut the log at long gaps: {long.sum()}, first after line {column.lines[good[long.argmax()]]}")
     return np.column_stack((time[np.r_[True, long]], ends[np.r_[long, True]]))
 
 

@@ -251,3 +251,29 @@ def test_public_logs_are_fitted_as_well_as_by_the_best_peer(monkeypatch):
     assert all(fit.mean() >= np.mean(peer) for peer, _, fit in results.values() if peer)
     (own1, cross1), (cross2, own2) = ([e.gain for e in row.values()] for row in results["TCLab"][1].elements.values())
     assert min(own1, own2) > max(abs(cross1), abs(cross2))
+
+
+def test_identifying_again_keeps_an_edited_plant_file_and_repeated_options_add_up(tmp_path):
+    save(column(), tmp_path / "log.csv")
+    (tmp_path / "p.toml").write_text("confirmed limits")
+    names = ("--actuators", "a", "--actuators", "b", "--sensors", "top", "--sensors", "bottom")
+    summary = json.loads(needs.cli("identify", "log.csv", *names, "-o", "p.toml", "--json", cwd=tmp_path).stdout)
+    assert {sensor: [*row] for sensor, row in summary["model"].items()} == {"top": ["a", "b"], "bottom": ["a", "b"]}
+    assert (tmp_path / summary["earlier"]).read_text() == "confirmed limits"
+
+
+def test_without_columns_it_lists_those_of_the_log(tmp_path):
+    with pytest.raises(pidnn.InputError, match="Choose from: a, b, top, bottom"):
+        pidnn.identify(save(column(), tmp_path / "log.csv"))
+
+
+def test_the_nominal_point_is_where_the_log_ran_and_a_gap_adds_no_movement(tmp_path):
+    moves = prbs(1)
+    moves[[0, 420]] = -1, 1
+    log = {"time": np.arange(800.0), "a": 51 + moves, "y": respond([2], [20, 1], 3, moves) + noise(0, 0.02)}
+    log["y"][400:420] = np.nan
+    (tmp_path / "s.toml").write_text("actuators.a = { min = 0, max = 100 }\nsensors.y = { min = -9, max = 9 }")
+    result = pidnn.identify(log, signals=tmp_path / "s.toml")
+    assert result.signals.actuators[0].nominal == pytest.approx(log["a"].mean(), abs=0.1)
+    assert next(check.value for check in result.checks if check.name.startswith("movement")) == pytest.approx(2)
+    assert "first after line 400" in " ".join(result.repairs)
