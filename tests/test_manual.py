@@ -34,7 +34,7 @@ each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relativ
 
 FILE_NAME = re.compile(r"(?:#|//|/\*) ([\w-]+\.[a-z]+)(?: \*/)?\n")
 FIXED_PORT = re.compile(r"(?<=127\.0\.0\.1:)\d{4,5}\b")
-PATIENCE = 600
+PATIENCE = 180
 # Each reads the path of a block, runs it with its output sent to stderr, and answers with an empty line.
 INTERPRETERS = {
     "sh": ["bash", "-eo", "pipefail", "-c", 'while read -r _block; do source "$_block" </dev/null >&2; echo; done'],
@@ -116,7 +116,7 @@ def anchors(page):
 
 
 def broken_links(page):
-    for token in (child for token in tokens(page) for child in token.children or ()):
+    for token in (child for block in tokens(page) for child in block.children or ()):
         address = token.attrs.get("href") or token.attrs.get("src")
         if address and not (url := urlsplit(address)).scheme:
             target = page.parent / unquote(url.path) if url.path else page

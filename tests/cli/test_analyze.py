@@ -36,3 +36,15 @@ def test_an_output_that_makes_no_sense_is_refused(folder, options):
     before = (folder / "plant.toml").read_text()
     assert needs.cli("analyze", "plant.toml", *options, cwd=folder).returncode == 2
     assert (folder / "plant.toml").read_text() == before
+
+
+def test_the_report_compares_with_the_controller_that_it_is_given(folder):
+    Controller.from_gains(1.0, 0.1).save(folder / "new.json")
+    Controller.from_gains(0.4321, 0.02).save(folder / "old.json")
+    command = ("analyze", "plant.toml", "new.json", "--compare", "old.json", "--report", "r.html")
+    assert needs.cli(*command, cwd=folder).returncode == 0
+    page = (folder / "r.html").read_text(encoding="utf-8")
+    assert "0.4321" in page.partition("<h2>Gains of the other controller")[2]
+    assert "decentralised" not in page
+    Controller.from_gains(0.4321, 0.02, sample_time=2).save(folder / "old.json")
+    assert "old.json: its sample time is 2" in needs.cli(*command, cwd=folder).stderr

@@ -1,47 +1,39 @@
 """The plot and the report's sections for a test."""
 
-from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from matplotlib.figure import Figure
 
 from pidnn_kernel.controller import Status
 from pidnn_tuner.reports.figures import RED, label, legend, line, styled
 from pidnn_tuner.reports.page import Section, Table
-from pidnn_tuner.reports.trace_plot import plot_trace
+from pidnn_tuner.reports.trace_plot import plot_trace, sensor_line
 
 if TYPE_CHECKING:
     from pidnn_hil.harness.result import HilResult
 
 _MOST_ROWS = 200
+_TRUE: dict[str, Any] = {"color": "black", "linewidth": 0.8, "zorder": 1.9, "label": "true value"}
 
 
 @styled()
 def plot(result: "HilResult") -> Figure:
     """The trace, with the true values where faults hid them, and the times of faults and trips shaded."""
     trace, scenario = result.trace, result.scenario
-    # A plant that runs away would flatten the rest of its plot, or overflow the axis.
-    low, high = np.array([sensor.valid_range for sensor in trace.signals.sensors]).T
-    figure = plot_trace(replace(trace, measurements=np.clip(trace.measurements, low, high)))
+    figure = plot_trace(trace)
     if not (scenario.faults or result.tally.trips):
         return figure
     truths = {label(signal): trace.extras.get(f"{signal.name}.true") for signal in trace.signals.all}
-    shown = {label(sensor): sensor.valid_range for sensor in trace.signals.sensors}
+    sensors = {label(sensor): sensor for sensor in trace.signals.sensors}
     tripped = (trace.status & Status.TRIPPED) != 0
     edges = trace.time[1:][tripped[1:] != tripped[:-1]].tolist()
     edges = [*trace.time[:1][tripped[:1]], *edges, trace.time[-1]]
     for axes in figure.axes:
         if (truth := truths.get(axes.get_ylabel())) is not None:
-            line(
-                axes,
-                trace.time,
-                np.clip(truth, *shown.get(axes.get_ylabel(), (-np.inf, np.inf))),
-                color="black",
-                linewidth=0.8,
-                zorder=1.9,
-                label="true value",
-            )
+            if sensor := sensors.get(axes.get_ylabel()):
+                sensor_line(axes, trace.time, truth, sensor, **_TRUE)
+            else:
+                line(axes, trace.time, truth, **_TRUE)
         for fault in scenario.faults[:_MOST_ROWS]:
             end = min(fault.until or scenario.duration, trace.time[-1])
             axes.axvspan(min(fault.at, end), end, color="#f2c94c", alpha=0.2, linewidth=0, label="fault")

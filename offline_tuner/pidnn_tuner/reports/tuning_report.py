@@ -1,5 +1,6 @@
-"""The report on a controller: its verdict, then its responses beside those of a tuned decentralised PI."""
+"""The report on a controller: its verdict, then its responses beside those of a decentralised PI or another one."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -29,6 +30,7 @@ from pidnn_tuner.tuning.trials import make_trials
 from pidnn_tuner.tuning.tune import tune
 
 History = Sequence[tuple[int, float]]
+Rival = bool | Controller | PathLike
 
 
 def write_report(
@@ -37,7 +39,7 @@ def write_report(
     controller: Controller | PathLike | None = None,
     history: History | None = None,
     *,
-    compare: bool = True,
+    compare: Rival = True,
 ) -> None:
     """Write one self-contained HTML page on a plant and its controller.
 
@@ -52,7 +54,7 @@ def write_report(
     history
         A `TuneResult.history`, to show the convergence.
     compare
-        Whether to tune a decentralised PI under the same goals, and show it alongside.
+        A controller, or its file, to show alongside. True tunes a decentralised PI under the same goals for that.
 
     Examples
     --------
@@ -63,7 +65,9 @@ def write_report(
     write_analysis(path, analyze(plant, controller), history, compare=compare)
 
 
-def write_analysis(path: PathLike, analysis: Analysis, history: History | None = None, *, compare: bool = True) -> None:
+def write_analysis(
+    path: PathLike, analysis: Analysis, history: History | None = None, *, compare: Rival = True
+) -> None:
     """The same, for an analysis that is at hand."""
     subject = "controller" if analysis.controller else "plant"
     failed = [check.name for check in analysis.checks if not check.passed]
@@ -77,14 +81,17 @@ def write_analysis(path: PathLike, analysis: Analysis, history: History | None =
     )
 
 
-def _sections(analysis: Analysis, controller: Controller, history: History | None, compare: bool) -> Iterator[Section]:
+def _sections(analysis: Analysis, controller: Controller, history: History | None, compare: Rival) -> Iterator[Section]:
     plant = analysis.plant
     cases, loop = plant_set(plant), goal_loop(plant)
     trials = [trial for trial in make_trials(plant, cases[:1]) if trial.kind in ("step", "load")]
     contenders = [Contender.of("this controller", BLUE, controller, loop, cases, trials)]
-    baseline, remark = _baseline(plant) if compare else (None, "")
+    if isinstance(compare, bool):
+        rival, (baseline, remark) = "decentralised PI", _baseline(plant) if compare else (None, "")
+    else:
+        rival, (baseline, remark) = "other controller", _other(plant, compare)
     if baseline:
-        contenders.append(Contender.of("decentralised PI", ORANGE, baseline, loop, cases, trials))
+        contenders.append(Contender.of(rival, ORANGE, baseline, loop, cases, trials))
 
     yield Section("Summary", [remark, _summary(plant, contenders), *(Table(*t) for t in margin_tables(analysis))])
     if contenders[0].of_kind("step"):
@@ -107,7 +114,18 @@ def _sections(analysis: Analysis, controller: Controller, history: History | Non
     text = f"From each sensor's error to each actuator, in engineering units, with time in {plant.signals.time_unit}."
     yield Section("Gains", [text, *_gain_tables(controller)])
     if baseline:
-        yield Section("Gains of the decentralised PI", list(_gain_tables(baseline)))
+        yield Section(f"Gains of the {rival}", list(_gain_tables(baseline)))
+
+
+def _other(plant: LoadedPlant, controller: Controller | PathLike) -> tuple[Controller | None, str]:
+    other = analyze(plant, controller)
+    source = controller.source if isinstance(controller, Controller) else controller
+    if not math.isclose(other.plant.sample_time, plant.sample_time):
+        raise InputError(
+            f"{source}: its sample time is {other.plant.sample_time:g}. To compare it, give it {plant.sample_time:g}."
+        )
+    missed = ", ".join(check.name for check in other.checks if not check.passed)
+    return other.controller, f"The other controller is {source}." + f" It fails these checks: {missed}." * bool(missed)
 
 
 def _baseline(plant: LoadedPlant) -> tuple[Controller | None, str]:

@@ -97,3 +97,10 @@ def test_a_trace_is_saved_by_the_ending_of_its_name(tmp_path):
     assert (tmp_path / "trace.png").read_bytes().startswith(b"\x89PNG")
     with pytest.raises(pidnn.InputError, match="End the name in"):
         pidnn.plot_trace(trace, tmp_path / "trace.doc")
+
+
+def test_a_sensor_that_runs_away_leaves_the_plot_at_its_valid_range(tmp_path):
+    trace = pidnn.simulate(transfer_plant([[LAG]]), pidnn.Controller.from_gains(1.0, 0.1))
+    trace.measurements[-4:, 0] = 1e300, -1.7e308, 1.7e308, np.nan
+    figure = pidnn.plot_trace(trace, tmp_path / "trace.png")
+    assert figure.axes[0].get_ylim() == tuple(trace.signals.sensors[0].valid_range)
