@@ -22,7 +22,7 @@ class PeerPlant:
         self.random, self.integral, self.kla, self.seen = np.random.default_rng(seed), 144.0, 144.0, []
 
     def reset(self):
-        """It starts at its own open-loop steady state, and only once."""
+        """It starts from its own initial state, and only once."""
         return np.array([1.73, 3.66])
 
     def advance(self, kla, recycle, disturbances):

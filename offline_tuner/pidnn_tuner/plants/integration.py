@@ -11,6 +11,7 @@ import numpy as np
 
 from pidnn_kernel.arrays import Floats
 from pidnn_tuner.plants.graph import function
+from pidnn_tuner.plants.midpoint import damped_midpoint
 from pidnn_tuner.plants.probes import Probe
 
 MAX_SUBSTEPS = 1000
@@ -36,19 +37,6 @@ def _runge_kutta(f: _Rates, x: ca.SX, h: ca.SX) -> ca.SX:
     k2 = f(x + h / 2 * k1)
     k3 = f(x + h / 2 * k2)
     return x + h / 6 * (k1 + 2 * (k2 + k3) + f(x + h * k3))
-
-
-def _damped_heun(f: _Rates, x: ca.SX, h: ca.SX, stiff: Sequence[int]) -> ca.SX:
-    """Heun, but linearly implicit in each `stiff` state's own decay. As a W-method it stays of second order.
-
-    It is for large models whose stiffness lies in a few states, such as a trace of oxygen that is used up at once.
-    """
-    rates, decay = f(x), ca.SX.zeros(x.numel())
-    for k in stiff:
-        decay[k] = (1 - math.sqrt(0.5)) * h * ca.fmax(-ca.jacobian(rates[k], x[k], {"allow_reverse": False}), 0)
-    damping = 1 / (1 + decay)
-    k1 = damping * rates
-    return x + h / 2 * (k1 + damping * (f(x + h * k1) + 2 * decay * k1))
 
 
 def _sdirk(f: _Rates, x: ca.SX, h: ca.SX) -> ca.SX:
@@ -88,21 +76,24 @@ def choose_integration(
     fastest time constants. `interval` is the length of a substep.
     """
     x = arguments[0]
-    evaluate = ca.Function("rates", arguments, [rates])
+    evaluate = function("rates", arguments, [rates])
     queue = []
     for name, (method, reach) in _METHODS.items():
         if math.isfinite(reach) or (x.numel() <= MAX_IMPLICIT_STATES and stiffness > 2):
             after = method(lambda state: evaluate(state, *arguments[1:]), x, interval)
             advance, substeps = function("advance", arguments, [after]), max(1, math.ceil(stiffness / reach))
             queue.append((advance.n_instructions() * substeps, name, substeps, advance))
-    if probes and stiffness > 2 * _HEUN_REACH:
+    plain = all(evaluate.instruction_id(k) != ca.OP_CALL for k in range(evaluate.n_instructions()))
+    if probes and plain and stiffness > 2 * _HEUN_REACH:
         # Setting the fastest few states aside, the next one decides the step.
         decays = _decays(arguments, rates, interval, tap_inputs, probes, pieces)
         for substeps in sorted({max(1, math.ceil(decay / _HEUN_REACH)) for decay in decays})[:-1][:_DAMPED_TRIES]:
             stiff = np.flatnonzero(decays > _HEUN_REACH * substeps).tolist()
-            after = _damped_heun(lambda state: evaluate(state, *arguments[1:]), x, interval, stiff)
+            after = damped_midpoint(evaluate, arguments, interval, stiff)
             advance = function("advance", arguments, [after])
-            queue.append((advance.n_instructions() * substeps, f"Heun, implicit in {len(stiff)}", substeps, advance))
+            queue.append(
+                (advance.n_instructions() * substeps, f"midpoint, implicit in {len(stiff)}", substeps, advance)
+            )
     heapq.heapify(queue)
     sizes = np.abs(np.vstack([np.zeros(x.numel()), *(probe.states for probe in probes)])).max(0)
     ordered = list(probes)

@@ -31,6 +31,9 @@ _UNITS: dict[str, tuple[str, float]] = {
     "mgal": ("volume", 3785.41),
     **{name: (name, 1) for name in "cfk"},
 }
+_PLAIN_TABLE = (
+    "Save it as one sheet or CSV with a column called time, dates as 2026-05-14 06:00, and no thousands separators."
+)
 _SHORT = {"mgd": "mgal/d", "gpm": "gal/min", "cfs": "ft3/s"}
 
 
@@ -51,10 +54,12 @@ def read_disturbances(path: Path, signals: Signals, columns: tuple[str, ...] = (
 def _read(path: Path, signals: Signals, columns: tuple[str, ...], version: tuple[int, ...]) -> _Found:
     if not signals.disturbances:
         raise InputError(f"{path}: the plant has no disturbances. Declare them under [disturbances].")
-    table = read_table(path, time_unit=signals.time_unit)
+    try:
+        table = read_table(path, time_unit=signals.time_unit)
+    except InputError as error:
+        # The reader's cures are options of `identify`, which the commands that take disturbances do not have.
+        raise InputError(re.sub(r"(?<=\. )[A-Z][^.]* --[a-z].*", _PLAIN_TABLE, str(error))) from None
     found = _by_name(table, signals) if table.named else _by_place(table, signals, columns)
-    if table.named and len(found) < len(signals.disturbances):
-        _refuse_unreadable(path, signals, found)
     notes = list(table.repairs)
     if absent := [name for name in names(signals.disturbances) if name not in found]:
         notes.append(f"has no column for {', '.join(absent)}, which stay{'s' * (len(absent) == 1)} constant")
@@ -85,6 +90,8 @@ def _by_name(table: DataTable, signals: Signals) -> dict[str, Column]:
             raise InputError(f"{table.source}: two columns are called '{name}'. Remove one.")
         if places:
             found[name] = table.columns[places[0]]
+        elif matches(name, [Heading(label, label) for label in table.header]):
+            raise InputError(f"{table.source}: column '{name}' is mostly empty or text. Correct it, or remove it.")
     absent = [name for name in names(signals.disturbances) if name not in found]
     others = {name.casefold() for name in names(signals.all)} | {"pidnn.status"}
     strays = [c.name for c in table.columns if c.name.casefold().removesuffix(".setpoint") not in others]
@@ -97,19 +104,6 @@ def _by_name(table: DataTable, signals: Signals) -> dict[str, Column]:
     if not found:
         raise InputError(f"{table.source}: header: no column of numbers is called {' or '.join(absent)}. Add one.")
     return found
-
-
-def _refuse_unreadable(path: Path, signals: Signals, found: dict[str, Column]) -> None:
-    """A column that is mostly empty or text is not among the table's numbers, but neither is it absent."""
-    for name in names(signals.disturbances):
-        try:
-            if name not in found:
-                read_table(path, [name], time_unit=signals.time_unit)
-                cause = "holds more text than numbers"
-                raise InputError(f"{path}: column '{name}': {cause}. Correct it, or remove it.")
-        except InputError as error:
-            if f"no column '{name}'" not in str(error):
-                raise
 
 
 def _by_place(table: DataTable, signals: Signals, columns: tuple[str, ...]) -> dict[str, Column]:
@@ -161,7 +155,7 @@ def _size(unit: str) -> tuple[list[str], float] | None:
 
 def _hold(time: Floats) -> float:
     """The last row holds for a usual step."""
-    return usual_step(time) if len(time) > 1 else 0.0
+    return float(np.median(np.diff(time))) if len(time) > 1 else 0.0
 
 
 def _check_gaps(column: Column, name: str, table: DataTable, start: float, end: float) -> Iterator[str]:

@@ -47,6 +47,8 @@ class DataTable:
     tagged: bool
     """Whether it has one tag per row. Each column then has times of its own."""
     repairs: tuple[str, ...]
+    header: tuple[str, ...] = ()
+    """The name of every column in the file, whether or not it was read."""
 
     def __getitem__(self, name: str) -> Column:
         return self.columns[find_column(name, [Heading(c.name, c.name) for c in self.columns], self.source)]
@@ -124,7 +126,8 @@ def read_table(
     else:
         found = [reading.column(layout.headings[i], cells[i], moments, timed) for i in chosen]
     named = layout.named or bool(tags)
-    return DataTable(source, tuple(found), unit, named, bool(tags), tuple(dict.fromkeys(repairs)))
+    header = tuple(heading.name for heading in layout.headings)
+    return DataTable(source, tuple(found), unit, named, bool(tags), tuple(dict.fromkeys(repairs)), header)
 
 
 def _find(key: str | int, layout: Layout, source: str) -> int:

@@ -91,6 +91,7 @@ def test_a_few_corners_may_be_far_apart(play):
         (rows(HOURS, LOAD, FLOW), r"line 1: flow \(column 2\) is 10.*another order"),
         (["time,flow", *rows(HOURS + 9 * (HOURS > 20), FLOW)], "line 23: flow has no value for 9 h"),
         (["time,flow,load", *rows(HOURS, FLOW, [*LOAD[:22], *[""] * 8])], "line 24: load has no value"),
+        (["date,flow", "01/02/2026 00:00,300", "01/02/2026 01:00,310", "02/03/2026 02:00,320"], "dates as 2026-05-14"),
         (["time,flow", "0,300"], "at least two rows"),
     ],
 )
