@@ -75,7 +75,9 @@ class RemoteController(Controller):
         raise InputError("the state of a remote controller is on its board, and cannot be read")
 
     def swap(self, other: Controller | PathLike, *, unchecked: bool = False) -> NoReturn:
-        raise InputError(f"{other.source}: a board's controller is part of its firmware. Export and flash it instead.")
+        raise InputError(
+            f"{as_controller(other).source}: a board's controller is part of its firmware. Export and flash it instead."
+        )
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("a remote controller cannot be copied")

@@ -11,6 +11,7 @@ from pidnn_kernel.law.weights import D, I
 from pidnn_tuner.analysis.gains import response_time, typical_frequency
 from pidnn_tuner.plants.linear import LinearPlant
 from pidnn_tuner.tuning.margins import Margins
+from pidnn_tuner.tuning.regulators import imitate_regulators
 from pidnn_tuner.tuning.space import Space, make_space
 from pidnn_tuner.tuning.structure import free_gains, user_pairing
 
@@ -33,6 +34,9 @@ def choose_start(margins: Margins) -> Start:
     free = free_gains(plant, linear)
     actuators = free.shape[-1]
     outputs, speeds = _fit(margins, free)
+    if linear.unstable_poles and not free[:, I].any(-1).all():
+        more, their_speeds = imitate_regulators(linear, free, np.unique(speeds))
+        outputs, speeds = np.concatenate([outputs, more]), np.concatenate([speeds, their_speeds])
     if linear.unstable_poles:
         # The gains that hold an unstable plant lie in a narrow window, which integral action narrows further.
         factors = np.array([[gain, gain * reset, gain] for gain in (1, 0.6, 0.8, 1.25, 1.6) for reset in (1, 0.1)])

@@ -30,3 +30,21 @@ def test_two_coupled_magnetic_bearings_are_held():
     b = [[0, 0], [2000, 300], [0, 0], [-400, 3000]]
     plant = pidnn.load_plant(needs.package("control").ss(a, b, np.eye(4)[::2], 0), sample_time=5e-4)
     assert pidnn.tune(plant.replace(goals={"max_sensitivity": 2.5, "max_complementary_sensitivity": 2.5})).passed
+
+
+def test_a_pendulum_on_a_cart_stays_up_while_the_cart_moves():
+    def derivatives(x, u):
+        _, angle, speed, turn = x
+        sin, cos = np.sin(angle), np.cos(angle)
+        push = (u[0] + 0.1 * sin * (0.3 * turn**2 - 9.81 * cos)) / (0.5 + 0.1 * sin**2)
+        return [speed, turn, push, (9.81 * sin - push * cos) / 0.3]
+
+    place, angle, force = ({"min": -size, "max": size, "nominal": 0} for size in (0.5, 0.2, 10))
+    signals = {"sensors": {"place": place, "angle": angle}, "actuators": {"force": force}}
+    plant = pidnn.make_plant(signals, derivatives=derivatives, states=[0] * 4, sample_time=0.002)
+    result = pidnn.tune(plant.replace(structure={"exact": ["place"]}))
+    assert result.passed
+    y = plant.reset()
+    for _ in range(5000):
+        y = plant.step(result.controller.step([0.05, 0], y))
+    assert y == pytest.approx([0.05, 0], abs=1e-3)
