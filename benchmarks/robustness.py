@@ -21,13 +21,13 @@ def main(seeds):
     times = []
     for seed in seeds:
         plant = random_plant(seed)
-        start = time.perf_counter()
+        start = time.process_time()
         with tempfile.TemporaryDirectory() as folder:
             try:
                 result = pidnn.tune(plant.write(Path(folder) / "plant.toml"))
             except pidnn.CheckError as error:
                 result = error
-        times.append(time.perf_counter() - start)
+        times.append(time.process_time() - start)
         good = getattr(result, "passed", False)
         posed += plant.well_posed
         passed += good and plant.well_posed
@@ -36,7 +36,7 @@ def main(seeds):
         print(f"seed {seed}, well posed: {plant.well_posed}, {times[-1]:.1f} s: {result}", file=sys.stderr)
     row(f"Random plants: well-posed ones that pass, of {len(seeds)} drawn", f"{passed} of {posed}", target="95 %")
     row("Random plants: passed, but unstable by eigenvalues", wrong, target="0")
-    row("Random plants: time to tune, median and longest", f"{np.median(times):.1f} s, {max(times):.0f} s")
+    row("Random plants: CPU time to tune, median and longest", f"{np.median(times):.1f} s, {max(times):.0f} s")
 
 
 if __name__ == "__main__":

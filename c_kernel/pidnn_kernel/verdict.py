@@ -13,8 +13,10 @@ class Check(Table, frozen=True, kw_only=True):
     detail: str = ""
 
     def __str__(self) -> str:
-        value = "" if self.value is None else f" is {self.value:.4g}"
-        limit = "" if self.limit is None else f" (limit {self.limit:.4g})"
+        # A near miss must not print as its limit.
+        digits = 8 if not self.passed and f"{self.value or 0:.4g}" == f"{self.limit or 0:.4g}" else 4
+        value = "" if self.value is None else f" is {self.value:.{digits}g}"
+        limit = "" if self.limit is None else f" (limit {self.limit:.{digits}g})"
         return f"{self.name}{value}{limit}" + (f": {self.detail}" if self.detail else "")
 
 

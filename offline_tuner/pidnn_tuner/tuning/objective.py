@@ -108,7 +108,7 @@ class Objective:
 
     def __init__(self, loop: ClosedLoop, margins: Margins, space: Space, training: Training) -> None:
         self.loop, self.margins, self.space, self.training = loop, margins, space, training
-        self.sets = [members for members in limited_sets(len(space.pairing.loops)) if len(members) > 1]
+        self.sets = limited_sets(len(space.pairing.loops))
         self._prepared: Prepared | None = None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -167,6 +167,10 @@ class Objective:
         windup = np.full((len(vectors), len(sets)), -1.0)
         if sets and self.space.pairing.paired.any():
             windup = TRACKING_MARGIN - np.maximum(tracking_margins(weights.tracking, sets), -10)
+            # One actuator alone always tracks. But its column of A flips if its pivot goes through zero.
+            alone = [members[0] for members in sets if len(members) == 1]
+            columns = np.abs(weights.tracking[:, :, alone]) + 1e-300
+            windup[:, : len(alone)] = TRACKING_MARGIN - columns[:, alone, range(len(alone))] / columns.max(1)
         return np.column_stack([np.log(np.maximum(kicks, 1e-3)), windup])
 
     def deployed_cost(self, controller: Controller) -> float:
