@@ -192,7 +192,7 @@ class Recipe:
                 # The finer grid shows it unstable, so go back towards the start until it is not.
                 problem.summary(best + np.array([0.01, 0.03, 0.1, 0.3, 0.6, 1])[:, None] * (first - best))
                 polish = self._start_polish(problem.best)
-            if unsettled or polish.x is not best:
+            if unsettled or polish.x is not best or self._step_work < _CHEAP_STEP:
                 self._descend(polish, max(iterations // 5, 8))
             polish.restore()
             judgement = self._judge()

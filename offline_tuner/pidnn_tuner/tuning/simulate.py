@@ -112,7 +112,7 @@ def choose_scenario(
 def tour(plant: LoadedPlant, controller: Controller) -> Scenario:
     """Each trial at the first point that has any, there and back, with time to settle; then to the set points."""
     cases = nominal_cases(plant)
-    trials = [trial for trial in make_trials(plant, cases) if trial.kind != "noise"]
+    trials = [trial for trial in make_trials(plant, cases) if trial.kind != "noise" and not trial.small]
     case = trials[0].case if trials else cases[0]
     trials = [trial for trial in trials if trial.case is case or trial.kind == "start"]
     loop = goal_loop(plant)

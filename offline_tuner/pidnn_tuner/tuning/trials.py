@@ -9,6 +9,7 @@ import numpy as np
 from pidnn_kernel.arrays import Floats
 from pidnn_kernel.signals import names, ranges, spans
 from pidnn_tuner.analysis.gains import exact_sensors, gain_matrix, typical_frequency
+from pidnn_tuner.analysis.loop import frequency_goals
 from pidnn_tuner.analysis.plant_set import Case, is_cramped
 from pidnn_tuner.brief.scenarios import Event, Scenario
 from pidnn_tuner.engine.runs import Run
@@ -17,6 +18,7 @@ from pidnn_tuner.plants.plant import LoadedPlant
 STEP = 0.1
 """Of a span, where the actuators have room for it."""
 _ROOM_USED = 0.4
+_FEW_LOOPS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +34,7 @@ class Trial:
     """Of the sensor that a step moves, or of the input that a load is on."""
     change: float = 0.0
     """In spans of that signal."""
+    small: bool = False
 
     def run(self, plant: LoadedPlant, duration: float, setpoints: Floats) -> Run:
         """Of `setpoints`, only the biases are used: the other loops start at rest."""
@@ -80,12 +83,23 @@ def _around(plant: LoadedPlant, case: Case, named: bool) -> Iterator[Trial]:
 
     rate = typical_frequency(linear, actuators)
     steady = gain_matrix(linear, len(values), None if linear.stable or linear.integrators else 0.0)[exact]
-    inverse: Floats = np.linalg.pinv(steady[:, :actuators])
+    inverse = np.linalg.pinv(steady[:, :actuators]).astype(np.float64)
+    goals, noise_gain = plant.goals, frequency_goals(plant).noise_gain
+    has_step_goals = any(
+        goal is not None
+        for goal in (goals.max_overshoot, goals.max_settling_time, goals.max_cross_coupling, goals.max_travel)
+    )
+    wants_small = has_step_goals or len(exact) <= _FEW_LOOPS
     for column, s in enumerate(exact):
         sensor = signals.sensors[s]
         if change := largest(inverse[:, column], s, STEP):
             event = Event(setpoint={sensor.name: point.measurements[s] + change * sensor.span})
             yield Trial(f"a step on {sensor.name}{where}", "step", case, event, abs(change), s, change)
+            if wants_small and (has_step_goals or noise_gain * abs(change) > actuator_room.min()):
+                # A kick that the limits clip in the full step would pass for good tuning, and overshoot a small one.
+                small = change / 20
+                event = Event(setpoint={sensor.name: point.measurements[s] + small * sensor.span})
+                yield Trial(f"a small step on {sensor.name}{where}", "step", case, event, abs(small), s, small, True)
 
     effects = np.linalg.norm(linear.response(np.exp([1j * rate * plant.sample_time]))[0, exact], axis=0)
     for i, signal in enumerate(signals.all[len(signals.sensors) :]):

@@ -207,3 +207,9 @@ def test_an_interrupt_keeps_the_best_so_far(stage):
     result = pidnn.tune("wood-berry", on_progress=interrupt)
     assert result.interrupted
     assert result.cost == pytest.approx(costs[-1], rel=1e-9)
+
+
+def test_an_overshoot_goal_also_holds_for_a_step_too_small_to_reach_a_limit():
+    plant = transfer_plant([["num = [1], den = [100, 2, 1]"]], "[goals]\nmax_overshoot = 0.03", u1="min = -1, max = 3")
+    controller = tuned(plant)
+    assert max(-respond(plant, controller, 600, step)[0].min() / step for step in (0.01, 0.9)) <= 0.035
