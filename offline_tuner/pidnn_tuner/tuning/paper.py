@@ -1,5 +1,6 @@
 """The set-up of Ye and Li (2016): every weight free in [-1, 1], their J, 30 particles and 500 generations."""
 
+import threading
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -57,7 +58,7 @@ class PaperObjective:
         places = np.flatnonzero(marked != self._blank[: len(marked)])
         self._places = places[np.argsort(marked[places])]
         self._prepared: Prepared | None = None
-        self._rows = np.empty((0, len(self._blank)))
+        self._scratch = threading.local()  # a pool's threads share this object
 
     def __reduce__(self) -> tuple[type, tuple[LoadedPlant]]:
         return PaperObjective, (self.plant,)
@@ -67,10 +68,10 @@ class PaperObjective:
             figures = np.array([self.loop.run(Controller(self.law(x)), self.run).figures for x in vectors])
         else:
             self._prepared = self._prepared or self.loop.prepare([self.run])
-            if len(self._rows) != len(vectors):
-                self._rows = np.tile(self._blank, (len(vectors), 1))
-            self._rows[:, self._places] = vectors
-            figures = self.loop.score(self._rows, self._prepared)[:, 0]
+            if len(rows := getattr(self._scratch, "rows", self._blank[:0])) != len(vectors):
+                rows = self._scratch.rows = np.tile(self._blank, (len(vectors), 1))
+            rows[:, self._places] = vectors
+            figures = self.loop.score(rows, self._prepared)[:, 0]
         # A candidate that diverges later is the better one.
         survived = figures[:, 0]
         if survived[survived.argmin()] == 1:
