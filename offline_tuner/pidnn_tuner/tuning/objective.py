@@ -184,9 +184,8 @@ class Objective:
     def _reduce(self, figures: Floats) -> Floats:
         training = self.training
         with np.errstate(all="ignore"):
-            cost = (figures[:, :, 1] * self._surcharge(figures) * training.weights).sum(1) / (
-                training.weights > 0
-            ).sum()
+            charged = figures[:, :, 1] * self._surcharge(figures)
+            cost = (charged * training.weights).sum(1) / np.count_nonzero(training.weights)
             constraints = (figures[:, training.run, training.column] - training.limit) * training.scale
         survived = figures[:, :, 0].mean(1)
         sound = (survived == 1) & np.isfinite(cost) & np.isfinite(constraints).all(1)
@@ -194,7 +193,7 @@ class Objective:
         return np.column_stack([faults, np.where(sound, cost, np.inf), np.where(sound[:, None], constraints, 1e3)])
 
     def _surcharge(self, figures: Floats) -> Floats | float:
-        """Least error alone overshoots, lets loops disturb one another and shakes the actuators, so those cost extra."""
+        """Least error alone overshoots, couples the loops and shakes the actuators, so those cost extra."""
         goals, column = self.plant.goals, self.loop.tally.column
         if not has_error_cost(self.plant):
             return 1.0
