@@ -5,7 +5,8 @@ import sys
 from pathlib import Path
 
 HERE = Path(__file__).parent
-SCRIPTS = [path.stem for path in sorted(HERE.glob("*.py")) if path.stem not in ("__main__", "table")]
+SHARED = ("__main__", "table", "bsm1_peer")
+SCRIPTS = [path.stem for path in sorted(HERE.glob("*.py")) if path.stem not in SHARED]
 
 failed = []
 for name in sys.argv[1:] or SCRIPTS:

@@ -9,7 +9,15 @@ from pidnn_kernel.arrays import Complexes, Floats
 from pidnn_kernel.law.antiwindup import choose_pairing
 from pidnn_kernel.signals import Signal, names, spans
 from pidnn_kernel.verdict import Check
-from pidnn_tuner.analysis.gains import exact_sensors, gain_matrix, integrated_sensors, relative_gains, typical_frequency
+from pidnn_tuner.analysis.gains import (
+    exact_sensors,
+    gain_matrix,
+    integrated_sensors,
+    inverse_gains,
+    relative_gains,
+    typical_frequency,
+    user_pairing,
+)
 from pidnn_tuner.analysis.operating_range import check_reach, check_signs, sign_changes_in_range
 from pidnn_tuner.analysis.plant_set import Case, nominal_cases
 from pidnn_tuner.analysis.zeros import right_half_plane_zeros
@@ -54,10 +62,8 @@ def diagnose(plant: LoadedPlant) -> Diagnosis:
     rows = exact if 0 < len(exact) < len(sensors) and not plant.structure.biases else list(range(len(sensors)))
     relative = np.zeros_like(gains)
     relative[rows] = relative_gains(gains[rows])
-    chosen = {actuators.index(h): sensors.index(s) for h, s in plant.structure.pairing.items()}
-    inverse = np.zeros_like(gains.T)
-    inverse[:, rows] = np.linalg.pinv(gains[rows])
-    loops = choose_pairing(np.stack([100 * inverse, inverse]), chosen).loops.tolist()
+    inverse = inverse_gains(gains, rows)
+    loops = choose_pairing(np.stack([100 * inverse, inverse]), user_pairing(plant)).loops.tolist()
     # Of the actuators that share a loop, the one that does most is its pair.
     pairs = [
         (s, max((h for h in range(len(loops)) if loops[h] == s), key=lambda h: relative[s, h]))

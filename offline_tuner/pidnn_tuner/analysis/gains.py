@@ -23,6 +23,19 @@ def integrated_sensors(plant: LoadedPlant) -> list[int]:
     return sorted([*exact, *biases[: max(len(plant.signals.actuators) - len(exact), 0)]])
 
 
+def user_pairing(plant: LoadedPlant) -> dict[int, int]:
+    """For each actuator that `[structure]` pairs, its sensor."""
+    sensors, actuators = names(plant.signals.sensors), names(plant.signals.actuators)
+    return {actuators.index(h): sensors.index(s) for h, s in plant.structure.pairing.items()}
+
+
+def inverse_gains(gains: Floats, rows: list[int]) -> Floats:
+    """[actuator][sensor], for these sensors alone. It has the plant's relative gains, and a controller's shape."""
+    inverse = np.zeros_like(gains.T)
+    inverse[:, rows] = np.linalg.pinv(gains[rows])
+    return inverse
+
+
 def response_time(linear: LinearPlant, actuators: int) -> float:
     """The longest dead time plus the dominant lag, and at least a sample."""
     return float(max(linear.delays[:, :actuators].max() + linear.lags.max(initial=0), linear.sample_time))

@@ -14,7 +14,6 @@ from pidnn_kernel.verdict import Check
 from pidnn_tuner.analysis.gains import exact_sensors, response_time, typical_frequency
 from pidnn_tuner.analysis.plant_set import Case, nominal_cases, plant_set
 from pidnn_tuner.analysis.response import Kind, Loop
-from pidnn_tuner.analysis.response import feedback_response as feedback_response
 from pidnn_tuner.analysis.stability import rank
 from pidnn_tuner.plants.plant import LoadedPlant
 
@@ -82,7 +81,7 @@ def check_loop(plant: LoadedPlant, law: Law, cases: Sequence[Case] | None = None
         if case.linear.stable:
             peaks += [_limited_peak(index, loop, held) for held in limited_sets(len(law.pairing))]
         elif loop.closed.stable:
-            notes.append(_must_stay_in_auto(loop, case.name if len(plant.points) > 1 else ""))
+            notes.append(_must_stay_in_auto(loop, case.name if sum(c.nominal for c in cases) > 1 else ""))
 
     goals = frequency_goals(plant)
     nominal = [peak for peak in peaks if cases[peak.case].nominal]

@@ -16,7 +16,7 @@ from pidnn_kernel.errors import InputError
 from pidnn_kernel.signals import spans
 from pidnn_kernel.trace import Trace
 from pidnn_tuner.engine.build import build, ffi
-from pidnn_tuner.engine.printer import print_array, print_delay_lines, print_function, print_sizes
+from pidnn_tuner.engine.printer import print_array, print_defines, print_delay_lines, print_function, print_sizes
 from pidnn_tuner.engine.runs import Run
 from pidnn_tuner.engine.tally import Tally
 from pidnn_tuner.engine.threads import run_jobs
@@ -217,8 +217,7 @@ def _print_model(plant: LoadedPlant, tally: Tally) -> tuple[str, int, int]:
         advancing, plant_work = print_function("plant_advance", [x, taps, noise, substep], following, plant.source)
         measuring, measure_work = print_function("plant_measure", [x, taps, noise], readings, plant.source)
         text, other_work = advancing + measuring, other_work + measure_work
-    sizes = print_sizes(
-        signals,
+    sizes = print_sizes(signals) + print_defines(
         DISTURBANCES=len(signals.disturbances),
         OUTPUTS=len(plant.output_names),
         STATES=states,

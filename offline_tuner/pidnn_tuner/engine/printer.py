@@ -71,14 +71,12 @@ def print_function(name: str, inputs: list[ca.SX], output: ca.SX, source: str | 
     return text, count
 
 
-def print_sizes(signals: Signals, **more: int) -> str:
-    sizes = {
-        "SENSORS": len(signals.sensors),
-        "ACTUATORS": len(signals.actuators),
-        "MEASURED": len(signals.measured),
-        **more,
-    }
+def print_defines(**sizes: int) -> str:
     return "".join(f"#define {name} {size}\n" for name, size in sizes.items())
+
+
+def print_sizes(signals: Signals) -> str:
+    return print_defines(SENSORS=len(signals.sensors), ACTUATORS=len(signals.actuators), MEASURED=len(signals.measured))
 
 
 def print_array(name: str, values: list[int]) -> str:

@@ -7,7 +7,7 @@ import casadi as ca
 
 from pidnn_kernel.errors import InputError
 from pidnn_kernel.signals import names
-from pidnn_tuner.engine.printer import print_function
+from pidnn_tuner.engine.printer import print_defines, print_function
 from pidnn_tuner.plants.expressions import parse
 from pidnn_tuner.plants.plant import LoadedPlant
 
@@ -97,7 +97,7 @@ class Tally:
             "std": over_time(lambda x: self._deviation(x - self._first(x), ca.SX(1))),
             "max": over_time(self.peak, ca.mmax),
             "min": over_time(lambda x: -self.peak(-x), ca.mmin),
-            "initial": over_time(lambda x: self.remember(lambda memory: ca.if_else(self.count == 1, x, memory))),
+            "initial": over_time(self._initial),
             "final": over_time(lambda x: self.remember(lambda _: x)),
             "travel": over_time(lambda x: self.total((self.count > 1) * ca.fabs(x - self.remember(lambda _: x)))),
             "moves": over_time(self._moves),
@@ -117,14 +117,15 @@ class Tally:
         updating, work = print_function("tally_update", [memory, *sample, self._clock, self.constants], update)
         figures = ca.vertcat(ca.SX(0, 1), *self.figures.values())
         finishing, _ = print_function("tally_finish", [memory, self._clock, self.constants], figures)
-        sizes = {"TALLIES": memory.numel(), "FIGURES": len(self.figures), "CONSTANTS": self.constants.numel()}
-        head = "".join(f"#define {name} {size}\n" for name, size in sizes.items())
+        head = print_defines(TALLIES=memory.numel(), FIGURES=len(self.figures), CONSTANTS=self.constants.numel())
         return head + print_function("tally_start", [], start)[0] + updating + finishing, work
+
+    def _initial(self, value: ca.SX) -> ca.SX:
+        return self.remember(lambda memory: ca.if_else(self.count == 1, value, memory))
 
     def _first(self, value: ca.SX) -> ca.SX:
         """The value at the first scored sample, for use in an update."""
-        first = self.remember(lambda memory: ca.if_else(self.count == 1, value, memory))
-        return ca.if_else(self.count == 1, value, first)
+        return ca.if_else(self.count == 1, value, self._initial(value))
 
     def _deviation(self, value: ca.SX, counts: ca.SX) -> ca.SX:
         """The standard deviation of `value` over the samples at which `counts` is 1."""

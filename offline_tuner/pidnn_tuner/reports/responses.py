@@ -31,10 +31,9 @@ class Response:
     """How long it takes to settle."""
 
     @classmethod
-    def of(cls, loop: ClosedLoop, controller: Controller, trial: Trial) -> Self:
+    def of(cls, loop: ClosedLoop, controller: Controller, trial: Trial, hold: float, duration: float) -> Self:
         signals, point = loop.plant.signals, trial.case.point
-        hold = settle(loop, controller, trial).hold
-        run = trial_run(loop.plant, trial, 3 * hold, controller.setpoints)
+        run = trial_run(loop.plant, trial, duration, controller.setpoints)
         outcome = loop.run(controller, run, full_trace=True)
         trace, sound = outcome.trace, max(round(outcome.figures[0] * run.samples), 1)
         per_sensor, per_actuator = (trial.change * spans(kind) for kind in (signals.sensors, signals.actuators))
@@ -70,7 +69,10 @@ class Contender:
         trials: list[Trial],
     ) -> Self:
         loops = tuple(Loop(case.linear, controller.law) for case in cases)
-        return cls(name, colour, controller, loops, tuple(Response.of(loop, controller, trial) for trial in trials))
+        holds = [settle(loop, controller, trial).hold for trial in trials]
+        # All run as long as the slowest needs, since they share a time axis.
+        responses = (Response.of(loop, controller, *pair, 3 * max(holds)) for pair in zip(trials, holds, strict=True))
+        return cls(name, colour, controller, loops, tuple(responses))
 
     def of_kind(self, kind: str) -> list[Response]:
         return [response for response in self.responses if response.trial.kind == kind]

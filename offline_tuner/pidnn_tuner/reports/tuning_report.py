@@ -26,7 +26,7 @@ from pidnn_tuner.reports.page import Block, Section, Table, write_page
 from pidnn_tuner.reports.responses import Contender, Response
 from pidnn_tuner.reports.trace_plot import plot_trace
 from pidnn_tuner.tuning.scores import goal_loop, scenario_runs
-from pidnn_tuner.tuning.trials import make_trials
+from pidnn_tuner.tuning.trials import shown_trials
 from pidnn_tuner.tuning.tune import tune
 
 History = Sequence[tuple[int, float]]
@@ -84,7 +84,7 @@ def write_analysis(
 def _sections(analysis: Analysis, controller: Controller, history: History | None, compare: Rival) -> Iterator[Section]:
     plant = analysis.plant
     cases, loop = plant_set(plant), goal_loop(plant)
-    trials = [trial for trial in make_trials(plant, cases[:1]) if trial.kind in ("step", "load")]
+    trials = [trial for trial in shown_trials(plant, cases) if trial.kind != "start"]
     contenders = [Contender.of("this controller", BLUE, controller, loop, cases, trials)]
     if isinstance(compare, bool):
         rival, (baseline, remark) = "decentralised PI", _baseline(plant) if compare else (None, "")
@@ -95,7 +95,8 @@ def _sections(analysis: Analysis, controller: Controller, history: History | Non
 
     yield Section("Summary", [remark, _summary(plant, contenders), *(Table(*t) for t in margin_tables(analysis))])
     if contenders[0].of_kind("step"):
-        text = "A step on each set point at the nominal point. Signals are in spans, per span of the step."
+        point = "the nominal point" if trials[0].case is cases[0] else trials[0].case.name
+        text = f"A step on each set point, from rest at {point}. Signals are in spans, per span of the step."
         yield Section("Set-point steps", [text, plots.response_grid(contenders, "step", "sensors")])
         text = "What the actuators do in those steps, in the same units."
         yield Section("Actuator moves", [text, plots.response_grid(contenders, "step", "actuators")])

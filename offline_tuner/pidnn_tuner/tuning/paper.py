@@ -15,7 +15,7 @@ from pidnn_kernel.law.law import Law, Precision
 from pidnn_kernel.law.weights import Weights
 from pidnn_kernel.signals import ranges
 from pidnn_kernel.verdict import Verdict
-from pidnn_tuner.analysis.gains import gain_matrix, response_time
+from pidnn_tuner.analysis.gains import gain_matrix, response_time, user_pairing
 from pidnn_tuner.analysis.loop import offset_check
 from pidnn_tuner.brief.scenarios import Scenario
 from pidnn_tuner.engine.closed_loop import ClosedLoop, Prepared
@@ -26,7 +26,6 @@ from pidnn_tuner.plants.plant import LoadedPlant
 from pidnn_tuner.tuning.backprop import BACKPROP, RATES, Backprop, backpropagate
 from pidnn_tuner.tuning.judge import judge
 from pidnn_tuner.tuning.result import Settings, TuneProgress, TuneResult, silent
-from pidnn_tuner.tuning.structure import user_pairing
 from pidnn_tuner.tuning.trials import STEP
 
 POPULATION, GENERATIONS, SAMPLES = 30, 500, 200

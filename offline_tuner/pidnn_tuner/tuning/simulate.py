@@ -21,7 +21,7 @@ from pidnn_tuner.engine.series import scenario_for
 from pidnn_tuner.plants.load import load_plant
 from pidnn_tuner.plants.plant import LoadedPlant
 from pidnn_tuner.tuning.scores import goal_loop, settle
-from pidnn_tuner.tuning.trials import make_trials
+from pidnn_tuner.tuning.trials import shown_trials
 
 ScenarioLike: TypeAlias = Scenario | dict[str, Any] | PathLike | None
 
@@ -112,9 +112,8 @@ def choose_scenario(
 def tour(plant: LoadedPlant, controller: Controller) -> Scenario:
     """Each trial at the first point that has any, there and back, with time to settle; then to the set points."""
     cases = nominal_cases(plant)
-    trials = [trial for trial in make_trials(plant, cases) if trial.kind != "noise" and not trial.small]
+    trials = shown_trials(plant, cases)
     case = trials[0].case if trials else cases[0]
-    trials = [trial for trial in trials if trial.case is case or trial.kind == "start"]
     loop = goal_loop(plant)
     hold = max((settle(loop, controller, trial).hold for trial in trials), default=100 * plant.sample_time)
     signals, point = plant.signals, case.point

@@ -8,12 +8,12 @@ import numpy as np
 from pidnn_kernel.arrays import Bools, Complexes, Floats, Ints
 from pidnn_kernel.law.antiwindup import Pairing, choose_pairing
 from pidnn_kernel.law.weights import D, I
-from pidnn_tuner.analysis.gains import response_time, typical_frequency
+from pidnn_tuner.analysis.gains import response_time, typical_frequency, user_pairing
 from pidnn_tuner.plants.linear import LinearPlant
 from pidnn_tuner.tuning.margins import Margins
 from pidnn_tuner.tuning.regulators import imitate_regulators
 from pidnn_tuner.tuning.space import Space, make_space
-from pidnn_tuner.tuning.structure import free_gains, user_pairing
+from pidnn_tuner.tuning.structure import free_gains
 
 _DERIVATIVE_FILTER = 0.1
 """Of a start, in units of one over its crossover frequency."""

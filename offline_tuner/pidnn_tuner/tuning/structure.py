@@ -7,14 +7,9 @@ from pidnn_kernel.errors import InputError
 from pidnn_kernel.law.antiwindup import choose_pairing
 from pidnn_kernel.law.weights import D, I
 from pidnn_kernel.signals import names
-from pidnn_tuner.analysis.gains import exact_sensors, gain_matrix, integrated_sensors
+from pidnn_tuner.analysis.gains import exact_sensors, gain_matrix, integrated_sensors, inverse_gains, user_pairing
 from pidnn_tuner.plants.linear import LinearPlant
 from pidnn_tuner.plants.plant import LoadedPlant
-
-
-def user_pairing(plant: LoadedPlant) -> dict[int, int]:
-    sensors, actuators = names(plant.signals.sensors), names(plant.signals.actuators)
-    return {actuators.index(h): sensors.index(s) for h, s in plant.structure.pairing.items()}
 
 
 def free_gains(plant: LoadedPlant, linear: LinearPlant) -> Bools:
@@ -23,9 +18,7 @@ def free_gains(plant: LoadedPlant, linear: LinearPlant) -> Bools:
     integrated = integrated_sensors(plant)
     free = np.ones((len(sensors), 3, len(actuators)), dtype=bool)
     if structure.coupling == "diagonal":
-        # The inverse has the plant's own relative gains, and the shape of a controller.
-        inverse = np.zeros((len(actuators), len(sensors)))
-        inverse[:, integrated] = np.linalg.pinv(gain_matrix(linear, len(actuators))[integrated])
+        inverse = inverse_gains(gain_matrix(linear, len(actuators)), integrated)
         loops = choose_pairing(np.stack([inverse] * 3), user_pairing(plant), margin=-np.inf).loops
         free &= (np.arange(len(sensors))[:, None] == loops)[:, None]
     for actuator, allowed in structure.mask.items():

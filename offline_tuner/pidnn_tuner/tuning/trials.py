@@ -60,6 +60,12 @@ def make_trials(plant: LoadedPlant, cases: tuple[Case, ...]) -> list[Trial]:
     return trials
 
 
+def shown_trials(plant: LoadedPlant, cases: tuple[Case, ...]) -> list[Trial]:
+    """Those that a user sees: the full steps and the loads at the first point that has any, and the start."""
+    trials = [trial for trial in make_trials(plant, cases) if trial.kind != "noise" and not trial.small]
+    return [trial for trial in trials if trial.case is trials[0].case or trial.kind == "start"]
+
+
 def _around(plant: LoadedPlant, case: Case, named: bool) -> Iterator[Trial]:
     signals, point, linear = plant.signals, case.point, case.linear
     exact, actuators = exact_sensors(plant), len(signals.actuators)

@@ -5,10 +5,10 @@ import needs
 import pidnn
 from loops import random_loop, spectral_radius, transfer_plant
 from pidnn import Controller
-from pidnn_tuner.analysis.loop import check_loop, feedback_response, frequency_goals
+from pidnn_tuner.analysis.loop import check_loop, frequency_goals
 from pidnn_tuner.analysis.margins import margins
 from pidnn_tuner.analysis.plant_set import plant_set
-from pidnn_tuner.analysis.response import Loop
+from pidnn_tuner.analysis.response import Loop, feedback_response
 
 LAG = "gain = 1, lags = [10], delay = 2"
 WOOD_BERRY = [

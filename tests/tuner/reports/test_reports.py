@@ -104,3 +104,11 @@ def test_a_sensor_that_runs_away_leaves_the_plot_at_its_valid_range(tmp_path):
     trace.measurements[-4:, 0] = 1e300, -1.7e308, 1.7e308, np.nan
     figure = pidnn.plot_trace(trace, tmp_path / "trace.png")
     assert figure.axes[0].get_ylim() == tuple(trace.signals.sensors[0].valid_range)
+
+
+def test_a_plant_that_rests_at_a_limit_is_stepped_where_it_has_room_and_once_for_each_loop(tmp_path):
+    plant = transfer_plant([[LAG]], "[goals]\nmax_overshoot = 0.5", u1="min = 0, max = 5")
+    pidnn.write_report(tmp_path / "r.html", plant, pidnn.Controller.from_gains(1.0, 0.1), compare=False)
+    page = (tmp_path / "r.html").read_text(encoding="utf-8")
+    assert [text for text in pictures(page)[0].itertext() if text.startswith("step on")] == ["step on y1"]
+    assert "from rest at a point off the limits" in page
