@@ -11,6 +11,7 @@ from pidnn_tuner.tuning.polish import SLACK, Slopes
 from pidnn_tuner.tuning.scores import has_error_cost
 
 _PENALTY = 4.0
+_COMPROMISE = 20.0
 _NEAR = -0.04
 _MOST_CELLS = 250
 
@@ -31,6 +32,8 @@ class TuningProblem:
         self.evaluations = 0
         self.history: list[tuple[int, float]] = []
         self.best, self.best_cost = np.zeros(0), np.inf
+        self.compromise = self.best
+        """The sound candidate that best trades its cost against broken goals. `best` puts the goals first."""
         self.restart()
 
     def restart(self) -> None:
@@ -38,6 +41,7 @@ class TuningProblem:
         self._summary = self._delegate(self.objective.summary)
         self._timed = self._delegate(self.objective.timed)
         self._best_rank = (np.inf, np.inf, np.inf)
+        self._least_merit = np.inf
 
     @property
     def sound(self) -> bool:
@@ -64,7 +68,11 @@ class TuningProblem:
         if self.sound:
             self._unit = self._unit or abs(self.best_cost) or 1.0
             self.history.append((self.evaluations, self.best_cost))
-        return np.column_stack([faults, self._scaled(costs, vectors), worst])
+        scaled = self._scaled(costs, vectors)
+        merits = np.where(faults == 0, scaled + _COMPROMISE * broken, np.inf)
+        if merits.min() < self._least_merit:
+            self._least_merit, self.compromise = merits.min(), vectors[merits.argmin()].copy()
+        return np.column_stack([faults, scaled, worst])
 
     def fitness(self, vectors: Floats) -> Floats:
         """One number for a swarm. Any fault ranks behind all that have none."""

@@ -59,7 +59,7 @@ class Recipe:
         interrupted = False
         try:
             starts = self._rank_starts()
-            judgement = self._finish(self._evolve(self._swarm(starts)), starts[0])
+            judgement = self._or_compromise(self._finish(self._evolve(self._swarm(starts)), starts[0]))
         except KeyboardInterrupt:
             if not len(self.problem.best):
                 raise
@@ -198,6 +198,14 @@ class Recipe:
             judgement = self._judge()
         return judgement
 
+    def _or_compromise(self, nearest: Judgement) -> Judgement:
+        """Where the goals are out of reach, the nearest miss may have given up integral action for its last percent."""
+        failures = nearest.verdict.failures
+        if not (self.problem.sound and any(check.name in ("stability", "settling") for check in failures)):
+            return nearest
+        other = self._judge(self.problem.compromise)
+        return other if len(other.verdict.failures) < len(failures) else nearest
+
     @property
     def _step_work(self) -> float:
         timed = (self.problem.differences + 16) * self.objective.work
@@ -236,10 +244,10 @@ class Recipe:
         if not self.problem.summary(polish.x[None])[0, 0]:
             polish.run(iterations, tolerance / self.settings.effort, report)
 
-    def _judge(self) -> Judgement:
+    def _judge(self, vector: Floats | None = None) -> Judgement:
         self._report("verdict", max(self.done, 0.95))
-        controller = Controller(self.space.law(self.problem.best, self.settings.precision))
-        return judge_on(self.loop, controller, self.cases, self.trials)
+        law = self.space.law(self.problem.best if vector is None else vector, self.settings.precision)
+        return judge_on(self.loop, Controller(law), self.cases, self.trials)
 
     def _report(self, stage: str, done: float) -> None:
         self.done = done

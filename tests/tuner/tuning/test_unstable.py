@@ -19,10 +19,11 @@ def test_a_levitated_ball_follows_a_small_step_as_calmly_as_a_large_one(maglev):
         assert moved[-1] == pytest.approx(1, abs=0.01) and moved.max() < 1.3
 
 
-def test_goals_out_of_reach_leave_a_stable_attempt_that_shows_the_peaks(maglev):
-    failures = pidnn.tune(maglev.replace(goals=pidnn.Goals())).verdict.failures
+@pytest.mark.parametrize("seed", [0, 1, 5])
+def test_goals_out_of_reach_leave_a_working_attempt_that_shows_the_peaks(maglev, seed):
+    failures = pidnn.tune(maglev.replace(goals=pidnn.Goals()), seed=seed).verdict.failures
     values = {check.name: check.value for check in failures}
-    assert "stability" not in values and 1.6 < values["peak sensitivity"] < 2.1
+    assert not {"stability", "settling"} & set(values) and 1.6 < values["peak sensitivity"] < 2.1
 
 
 def test_two_coupled_magnetic_bearings_are_held():
