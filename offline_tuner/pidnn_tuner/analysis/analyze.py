@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import Any
 
-from threadpoolctl import threadpool_limits
-
 from pidnn_kernel.controller import Controller
 from pidnn_kernel.files.disk import PathLike
 from pidnn_kernel.signals import names
@@ -13,6 +11,7 @@ from pidnn_tuner.analysis.diagnosis import Diagnosis, diagnose
 from pidnn_tuner.analysis.margins import Margins, margins
 from pidnn_tuner.analysis.response import Loop
 from pidnn_tuner.engine.series import with_disturbances
+from pidnn_tuner.engine.threads import one_blas_thread
 from pidnn_tuner.plants.load import load_plant
 from pidnn_tuner.plants.plant import LoadedPlant
 from pidnn_tuner.tuning.judge import judge
@@ -97,7 +96,7 @@ def analyze(
     array([[ 2.01, -1.01],
            [-1.01,  2.01]])
     """
-    with threadpool_limits(1):
+    with one_blas_thread():
         loaded = load_plant(plant)
         if disturbances is not None:
             loaded = with_disturbances(loaded, disturbances)

@@ -12,7 +12,6 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
-import cffi
 import numpy as np
 import platformdirs
 
@@ -20,16 +19,13 @@ from pidnn_kernel.compiler import find_compiler, run_compiler
 from pidnn_kernel.errors import InputError
 from pidnn_kernel.files.disk import check_writable, write_file
 from pidnn_kernel.law import C_SOURCES
+from pidnn_tuner.engine.interface import ENGINE_SOURCES, ffi
 from pidnn_tuner.engine.threads import pool
 
-ENGINE_SOURCES = Path(__file__).parent / "c"
 # Without contraction, every CPU gives the same numbers as the deployed kernel. The code is already vectors
 # in straight lines, so -O2 only takes longer to compile.
 FLAGS = ("-std=gnu11", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math", "-O1", "-g0")
 _KEPT_BUILDS = 500
-
-ffi: Any = cffi.FFI()
-ffi.cdef((ENGINE_SOURCES / "interface.h").read_text("utf-8"))
 
 
 @cache

@@ -15,7 +15,8 @@ from pidnn_kernel.controller import Controller
 from pidnn_kernel.errors import InputError
 from pidnn_kernel.signals import spans
 from pidnn_kernel.trace import Trace
-from pidnn_tuner.engine.build import build, ffi
+from pidnn_tuner.engine.build import build
+from pidnn_tuner.engine.interface import doubles, ffi
 from pidnn_tuner.engine.printer import print_array, print_defines, print_delay_lines, print_function, print_sizes
 from pidnn_tuner.engine.runs import Run
 from pidnn_tuner.engine.tally import Tally
@@ -134,7 +135,7 @@ class ClosedLoop:
         figures = np.empty((len(rows), len(runs.structs), 1 + len(self.tally.figures)))
         batch = ffi.new("engine_batch *")
         batch.runs, batch.run_count, (batch.candidates, batch.width) = runs.structs, len(runs.structs), rows.shape
-        batch.rows, batch.figures = ffi.from_buffer("double[]", rows), ffi.from_buffer("double[]", figures)
+        batch.rows, batch.figures = doubles(rows), doubles(figures)
         return batch, figures
 
     def _run_once(self, original: Controller, run: Run, substeps: int, stride: int) -> Outcome:
@@ -147,7 +148,7 @@ class ClosedLoop:
         table = np.full((-(-run.samples // stride), sum(widths)), np.nan)
 
         outside = _outside(controller)
-        outside.trace, outside.stride = ffi.from_buffer("double[]", table), stride
+        outside.trace, outside.stride = doubles(table), stride
         failures: list[BaseException] = []
         outside.plant = callback = ffi.NULL if plant.graph else _plant_callback(plant, run, failures)  # noqa: F841
         prepared, shifts = self.prepare([run], substeps), np.zeros((1, sensors))

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from pidnn_kernel.arrays import Complexes, Floats
 from pidnn_kernel.signals import Signals
-from pidnn_tuner.engine.build import build, ffi
+from pidnn_tuner.engine.build import build
+from pidnn_tuner.engine.interface import doubles, ffi
 from pidnn_tuner.engine.printer import print_sizes
 from pidnn_tuner.engine.threads import run_jobs
 
@@ -46,8 +47,6 @@ class Sweeper:
         task.plants, (task.candidates, task.width) = self._responses.shape[1], rows.shape
         task.sets = ffi.from_buffer("unsigned char[]", self._sets)
         arrays = (rows, self._contour, self._responses, determinants, peaks)
-        task.rows, task.contour, task.responses, task.determinants, task.peaks = (
-            ffi.from_buffer("double[]", array) for array in arrays
-        )
+        task.rows, task.contour, task.responses, task.determinants, task.peaks = map(doubles, arrays)
         run_jobs(library, library.run_sweep, task, self.work(probes) * len(rows) / library.lane_count())
         return determinants, peaks

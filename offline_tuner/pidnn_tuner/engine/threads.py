@@ -3,12 +3,15 @@
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import AbstractContextManager
 from functools import cache
 from typing import Any
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from pidnn_kernel.errors import InputError
+from pidnn_tuner.engine.interface import doubles
 
 _WORTH_A_THREAD = 2e6  # vector operations, about half a millisecond
 
@@ -21,6 +24,19 @@ def thread_count() -> int:
     if not chosen.isdecimal() or not 1 <= int(chosen) <= 1024:
         raise InputError(f"PIDNN_THREADS: '{chosen}' is not a number of threads from 1 to 1024")
     return int(chosen)
+
+
+def one_blas_thread() -> AbstractContextManager[object]:
+    """The matrices are small, so BLAS's threads only get in the way, and they would change the rounding."""
+    limit: AbstractContextManager[object] = _blas().limit(limits=1)
+    return limit
+
+
+@cache
+def _blas() -> Any:
+    import scipy.linalg  # noqa: F401  # It has a BLAS of its own, and only loaded ones are found.
+
+    return ThreadpoolController()
 
 
 @cache
@@ -39,8 +55,7 @@ def run_jobs(library: Any, function: Callable[..., None], task: Any, work: float
     size = library.workspace_lanes(task.width) * library.lane_count() + 8
 
     def share(first: int) -> None:
-        workspace = np.empty(size)
-        function(task, first, count, workspace.ctypes.data)
+        function(task, first, count, doubles(np.empty(size)))
 
     if count == 1:
         share(0)

@@ -6,7 +6,6 @@ from typing import Any
 
 import msgspec
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from pidnn_kernel.controller import Controller
 from pidnn_kernel.errors import CheckError, InputError
@@ -19,6 +18,7 @@ from pidnn_tuner.analysis.loop import frequency_goals
 from pidnn_tuner.analysis.plant_set import Case, plant_set
 from pidnn_tuner.analysis.response import Kind, Loop
 from pidnn_tuner.analysis.tables import margin_tables, matrix_table, plant_tables
+from pidnn_tuner.engine.threads import one_blas_thread
 from pidnn_tuner.plants.plant import LoadedPlant
 from pidnn_tuner.reports import tuning_plots as plots
 from pidnn_tuner.reports.figures import BLUE, ORANGE
@@ -72,7 +72,7 @@ def write_analysis(
     subject = "controller" if analysis.controller else "plant"
     failed = [check.name for check in analysis.checks if not check.passed]
     headline = f"In the way: {', '.join(failed)}." if failed else f"The {subject} meets every check below."
-    with threadpool_limits(1):
+    with one_blas_thread():
         sections = list(_sections(analysis, analysis.controller, history, compare)) if analysis.controller else []
     sections.append(Section("The plant", [Table(*table) for table in plant_tables(analysis)]))
     title = f"{analysis.plant.name}: {subject} report"

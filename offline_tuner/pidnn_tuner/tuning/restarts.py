@@ -7,8 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from threadpoolctl import threadpool_limits
-
+from pidnn_tuner.engine.threads import one_blas_thread
 from pidnn_tuner.optimizers.executors import as_executor, submit_each
 from pidnn_tuner.tuning.result import Settings, TuneProgress, TuneResult, silent
 
@@ -59,6 +58,6 @@ def _each_seed(
 
 def _tune_there(tune_once: Callable[[Settings], TuneResult], settings: Settings, k: int) -> dict[str, Any]:
     """All but the plant, which an executor's own pickling may not manage."""
-    with threadpool_limits(1):
+    with one_blas_thread():
         result = tune_once(replace(settings, seed=settings.seed + k))
     return {name: value for name, value in vars(result).items() if name != "plant"}

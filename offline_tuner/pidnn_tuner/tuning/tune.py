@@ -5,8 +5,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from threadpoolctl import threadpool_limits
-
 from pidnn_kernel import __version__
 from pidnn_kernel.errors import CheckError, InputError
 from pidnn_kernel.files.controller_file import Origin
@@ -16,6 +14,7 @@ from pidnn_kernel.law.law import Precision
 from pidnn_tuner.analysis.diagnosis import diagnose
 from pidnn_tuner.engine.series import with_disturbances
 from pidnn_tuner.engine.sweeps import Sweeper
+from pidnn_tuner.engine.threads import one_blas_thread
 from pidnn_tuner.optimizers.arguments import whole
 from pidnn_tuner.optimizers.driver import METHODS, Checkpoint
 from pidnn_tuner.optimizers.executors import Pool, cluster, open_pool
@@ -103,8 +102,7 @@ def tune(
     settings = Settings(preset, optimizer, seed, precision, effort, on_progress=on_progress or silent)
     journal = None if checkpoint is None else open_journal(checkpoint, loaded, settings)
 
-    # The matrices are small, so BLAS's threads only get in the way, and they would change the rounding.
-    with threadpool_limits(1), cluster(scheduler) as client, open_pool(client or workers) as pool:
+    with one_blas_thread(), cluster(scheduler) as client, open_pool(client or workers) as pool:
         try:
             return best_of(partial(_tune_once, loaded), replace(settings, pool=pool, journal=journal), restarts)
         finally:

@@ -11,7 +11,7 @@ int main(void)
                             .slopes = slopes, .state = state, .inputs = inputs, .low = low, .high = high};
     const engine_batch batch = {.runs = &run, .run_count = 1, .candidates = CANDIDATES, .rows = rows,
                                 .width = sizeof rows / sizeof *rows / CANDIDATES, .figures = figures};
-    run_batch(&batch, 0, 1, (uintptr_t)workspace);
+    run_batch(&batch, 0, 1, workspace);
     for (int k = 0; k < CANDIDATES * (1 + FIGURES); k++)
         printf("%.17g\n", figures[k]);
     return 0;

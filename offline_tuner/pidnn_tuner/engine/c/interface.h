@@ -55,5 +55,5 @@ typedef struct {
 int lane_count(void);
 long long workspace_lanes(long long width);
 long long batch_jobs(const engine_batch *batch);
-void run_batch(const engine_batch *batch, long long first_job, long long stride, uintptr_t workspace);
-void run_sweep(const engine_sweep *sweep, long long first_job, long long stride, uintptr_t workspace);
+void run_batch(const engine_batch *batch, long long first_job, long long stride, double *workspace);
+void run_sweep(const engine_sweep *sweep, long long first_job, long long stride, double *workspace);

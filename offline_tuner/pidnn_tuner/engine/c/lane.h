@@ -109,7 +109,7 @@ static void load_lanes(lane *table, const double *rows, count width, count first
     }
 }
 
-INLINE lane *align_lanes(uintptr_t memory)
+INLINE lane *align_lanes(double *memory)
 {
-    return (lane *)((memory + 63) & ~(uintptr_t)63);
+    return (lane *)(((uintptr_t)memory + 63) & ~(uintptr_t)63);
 }

@@ -241,7 +241,7 @@ EXPORT count batch_jobs(const engine_batch *batch)
     return (batch->candidates + CHAINS * LANES - 1) / (CHAINS * LANES) * batch->run_count;
 }
 
-EXPORT void run_batch(const engine_batch *batch, count first_job, count stride, uintptr_t workspace)
+EXPORT void run_batch(const engine_batch *batch, count first_job, count stride, double *workspace)
 {
     const unsigned before = flush_subnormals();
     const count jobs = batch_jobs(batch), blocks = jobs / batch->run_count;

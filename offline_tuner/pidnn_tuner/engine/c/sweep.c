@@ -218,7 +218,7 @@ static void run_job(const engine_sweep *sweep, count first, count begin, lane *w
 
 EXPORT count workspace_lanes(count width) { return width + (sizeof(scratch) + sizeof(matrix)) / sizeof(lane); }
 
-EXPORT void run_sweep(const engine_sweep *sweep, count first_job, count stride, uintptr_t workspace)
+EXPORT void run_sweep(const engine_sweep *sweep, count first_job, count stride, double *workspace)
 {
     const unsigned before = flush_subnormals();
     const count parts = (sweep->probe_count + PROBES_PER_JOB - 1) / PROBES_PER_JOB;
