@@ -193,6 +193,9 @@ class Controller:
         other.require_deployable(unchecked=unchecked)
         self.law.check_fits(other.signals)
         other.law.check_fits(self.signals)
+        ours, theirs = (", ".join(names(controller.signals.measured)) for controller in (self, other))
+        if ours != theirs:
+            raise InputError(f"{other.source}: it reads the disturbances {theirs}, but {ours} come in that order")
         if not np.isclose(other.law.period, self.law.period, rtol=1e-9, atol=0):
             raise InputError(f"{other.source}: its sample time is not that of the running controller")
         self._install(other.law, other.verdict, other.origin, other.source, self._state)

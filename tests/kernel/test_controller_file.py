@@ -5,6 +5,7 @@ import pytest
 
 from laws import pid
 from pidnn import Check, CheckError, Controller, InputError, Verdict
+from pidnn_kernel.files.schema import read_text
 
 
 def passed(controller):
@@ -91,3 +92,17 @@ def test_a_failed_save_leaves_the_old_file(path, monkeypatch):
         pid(1, 1).save(path)
     assert path.read_bytes() == before
     assert list(path.parent.iterdir()) == [path]
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding"),
+    [("ΔT", "utf-8"), ("ΔT", "utf-8-sig"), ("ΔT", "utf-16"), ("Ü", "utf-8"), ("°C", "cp1252"), ("é", "cp1252")],
+)
+def test_a_name_is_read_as_it_was_written(tmp_path, name, encoding):
+    (tmp_path / "few.toml").write_text(text := f"# {name}\n" * 3 + "duration = 10\n", encoding)
+    assert read_text(tmp_path / "few.toml") == text
+
+
+def test_a_trip_time_of_more_samples_than_can_be_counted_is_cut(path):
+    edit(path, ("law", "trip_time"), 1e308)
+    assert Controller.load(path).law.trip_samples == 2**24

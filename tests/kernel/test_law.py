@@ -3,6 +3,7 @@
 import copy
 import json
 
+import msgspec
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -202,3 +203,11 @@ def test_takes_any_sequence_of_numbers(y):
 def test_refuses_measurements_of_the_wrong_shape(y):
     with pytest.raises(InputError, match="measurements: needs 2 numbers"):
         Controller.from_gains(np.eye(2), 0).step([0, 0], y)
+
+
+def test_a_swap_refuses_disturbances_in_another_order():
+    controller = pid(1, 1, measured=2)
+    signals = controller.signals
+    turned = msgspec.structs.replace(signals, disturbances=signals.disturbances[::-1])
+    with pytest.raises(InputError, match="d1, d0"):
+        controller.swap(Controller(controller.law.on(turned)), unchecked=True)

@@ -1,9 +1,10 @@
 """Whole-file reads with a size limit, and atomic writes."""
 
+import codecs
 import os
 import secrets
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from typing import TypeAlias
@@ -29,6 +30,18 @@ def read_bytes(path: PathLike, limit: int = MAX_FILE_BYTES) -> bytes:
     if len(content) > limit:
         raise InputError(f"{path}: larger than the limit of {limit // 2**20} MB. Is it the right file?")
     return content
+
+
+def text_encoding(content: bytes) -> str | None:
+    """The first of UTF-8 and Windows-1252 that fits, or UTF-16 after its mark. None if it is not text.
+
+    A detector that goes by the look of the text takes the UTF-8 of `ΔT` for Windows-1252.
+    """
+    marked = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    for encoding in ("utf-16",) if marked else ("utf-8-sig", "cp1252"):
+        with suppress(UnicodeDecodeError):
+            return None if "\0" in content.decode(encoding) else encoding
+    return None
 
 
 def check_writable(path: PathLike) -> None:

@@ -13,7 +13,7 @@ from typing import Annotated, Any, Literal, TypeAlias, TypeVar, Union, cast, get
 import msgspec
 
 from pidnn_kernel.errors import InputError
-from pidnn_kernel.files.disk import PathLike, read_bytes
+from pidnn_kernel.files.disk import PathLike, read_bytes, text_encoding
 
 T = TypeVar("T")
 Positive: TypeAlias = Annotated[float, msgspec.Meta(gt=0)]
@@ -33,12 +33,10 @@ class Table(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
 
 
 def read_text(path: PathLike) -> str:
-    from charset_normalizer import from_bytes
-
-    text = from_bytes(read_bytes(path), cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-    if text is None:
+    content = read_bytes(path)
+    if (encoding := text_encoding(content)) is None:
         raise InputError(f"{path}: not a text file. Save it as UTF-8.")
-    return str(text)
+    return content.decode(encoding)
 
 
 def parse_toml(text: str, kind: type[T], source: str) -> T:

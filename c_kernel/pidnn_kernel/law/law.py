@@ -50,7 +50,7 @@ class Law:
     @property
     def trip_samples(self) -> int:
         time = self.trip_time or max(3 * self.sample_time, 1 / self.signals.seconds)
-        return min(max(math.ceil(time / self.sample_time - 1e-9), 1), _MAX_TRIP_SAMPLES)
+        return max(math.ceil(min(time / self.sample_time, _MAX_TRIP_SAMPLES) - 1e-9), 1)
 
     @property
     def has_safe(self) -> tuple[bool, ...]:
