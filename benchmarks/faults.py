@@ -16,8 +16,8 @@ from table import row
 import pidnn
 from pidnn_runtime.links.connect import connect
 from pidnn_runtime.links.link_file import load_link
+from pidnn_runtime.loop.events import recording
 from pidnn_runtime.loop.loop import Loop
-from pidnn_runtime.loop.terminal import recording
 
 WIRES = ("modbus-tcp", "modbus-rtu", "serial")
 KILLS = 4

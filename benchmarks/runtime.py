@@ -20,9 +20,9 @@ from table import best_time, row
 from pidnn_runtime.links.connect import connect
 from pidnn_runtime.links.link import Reading
 from pidnn_runtime.links.link_file import default_link, default_link_text
+from pidnn_runtime.loop.events import recording
 from pidnn_runtime.loop.host import real_time
 from pidnn_runtime.loop.loop import Loop
-from pidnn_runtime.loop.terminal import recording
 from pidnn_runtime.loop.trace_writer import TraceWriter
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))

@@ -8,8 +8,8 @@ from contextlib import closing
 from devices import FramedDevice, TcpDevice, tank_controller
 from pidnn_runtime.links.connect import connect
 from pidnn_runtime.links.link_file import default_link
+from pidnn_runtime.loop.events import recording
 from pidnn_runtime.loop.loop import Loop
-from pidnn_runtime.loop.terminal import recording
 
 
 def soak(device, faults, seed=0):

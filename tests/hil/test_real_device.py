@@ -1,5 +1,9 @@
 """`hil --link`, with a served plant on loopback in the place of the device."""
 
+import os
+import subprocess
+import sys
+from contextlib import suppress
 from dataclasses import replace
 
 import pytest
@@ -70,3 +74,37 @@ def test_a_stuck_reading_cannot_drive_the_real_plant_out_of_range(tanks, checked
     assert "outside its range" in result.failures[0].detail
     assert result.trace.extras["level.true"][-1] < 0
     assert result.tally.safe
+
+
+def test_a_set_point_in_a_register_stays_the_devices(tanks, checked, device, tmp_path, no_waiting):
+    (tmp_path / "hmi.toml").write_text("duration = 100\nevents = [{ setpoint = { level = 11 } }]")
+    link, register = tmp_path / "plc.toml", '\n[setpoints.level]\naddress = 20\ntype = "float32"\n'
+    text = device.file.read_text() + register
+    link.write_text(text.replace(device.url, "modbus-tcp://127.0.0.1:0"))
+    with pidnn.serve(tanks, link, lock_step=True, scenario=tmp_path / "hmi.toml") as plc:
+        link.write_text(text.replace(device.url, plc.url))
+        result = pidnn.hil(tanks, checked, {"duration": 60}, link=link, arm=True)
+    assert result.trace.measurements[-1, 0] == pytest.approx(11, abs=0.1)
+    assert result.passed, result
+
+
+@pytest.mark.parametrize("command", [("hil", "c.json"), ("excite", "-o", "log.csv")], ids=lambda words: words[0])
+def test_a_terminal_that_takes_no_more_text_does_not_stall_the_loop(tanks, tanks_file, checked, tmp_path, command):
+    checked.save(tmp_path / "c.json")
+    outage = {"duration": 100, "faults": [{"kind": "dropped_link", "at": 1}]}
+    unread, full = os.pipe()
+    os.set_blocking(full, False)
+    with suppress(BlockingIOError):
+        while os.write(full, bytes(4096)):
+            pass
+    os.set_blocking(full, True)
+    with pidnn.serve(tanks, "modbus-tcp://127.0.0.1:0", lock_step=True, scenario=outage) as device:
+        device.save_link(tmp_path / "link.toml")
+        words = [command[0], tanks_file, *command[1:], "--link", "link.toml", "--arm", "--speed", "200", "--json"]
+        done = subprocess.run(
+            [sys.executable, "-m", "pidnn", *words], stdout=subprocess.PIPE, stderr=full, cwd=tmp_path, timeout=30
+        )
+    os.close(unread)
+    os.close(full)
+    assert done.returncode == 3
+    assert b'"safe":false' in done.stdout

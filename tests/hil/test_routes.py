@@ -7,6 +7,7 @@ import needs
 import pidnn
 from pidnn_hil.harness.case import Case
 from pidnn_hil.harness.simulated import in_lock_step, on_engine
+from pidnn_runtime.links.link_file import default_link_text
 
 WIRES = ["modbus-tcp", "modbus-rtu", "serial"]
 CALM = {
@@ -129,3 +130,11 @@ def test_a_plant_that_is_a_python_object_runs_on_every_route():
     wired = pidnn.hil(plant, pi, via="modbus-tcp")
     assert wired.passed, wired
     assert_same(wired.trace, pidnn.hil(plant, pi).trace, 1e-5)
+
+
+def test_the_register_of_a_disturbance_that_is_not_measured_is_left_alone(tmp_path):
+    pi = pidnn.Controller.from_gains(np.diag([0.375, -0.075]), np.diag([0.0452, -0.00318]), sample_time=0.1)
+    text = default_link_text(pidnn.load_plant("wood-berry").signals, "modbus-tcp://127.0.0.1:0")
+    link = tmp_path / "plc.toml"
+    link.write_text(text + '[disturbances.feed]\nreference = 30010\ntype = "float32"\n')
+    assert pidnn.hil("wood-berry", pi, {"duration": 2}, via="modbus-tcp", link=link).passed

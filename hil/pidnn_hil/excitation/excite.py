@@ -21,6 +21,7 @@ from pidnn_runtime.links.connect import connect
 from pidnn_runtime.links.link_file import load_link
 from pidnn_runtime.loop.arming import check_first_sample, require_armable
 from pidnn_runtime.loop.clock import WallClock
+from pidnn_runtime.loop.events import printing, recording
 from pidnn_runtime.loop.host import real_time
 from pidnn_runtime.loop.loop import Loop, Tally
 from pidnn_runtime.loop.trace_writer import TraceWriter
@@ -142,6 +143,7 @@ def excite(
         require_armable(station, unchecked=True)
 
     with ExitStack() as stack:
+        stack.enter_context(printing(stack.enter_context(recording())))
         device = stack.enter_context(closing(connect(file, period / speed)))
         reading, outputs = device.read(), device.read_back()
         check_first_sample(signals, reading, outputs, armed=arm)

@@ -16,6 +16,7 @@ from pidnn_kernel.trace import Trace
 from pidnn_runtime.links.connect import connect
 from pidnn_runtime.links.link_file import LinkFile
 from pidnn_runtime.loop.clock import WallClock
+from pidnn_runtime.loop.events import printing, recording
 from pidnn_runtime.loop.host import real_time
 from pidnn_runtime.loop.loop import Loop, Row
 
@@ -26,8 +27,10 @@ def on_device(case: Case, link: LinkFile, *, armed: bool, speed: float) -> Recor
     """The caller has checked that the controller may be armed. Unarmed, it only takes a few readings."""
     _refuse_what_needs_a_model(case, link)
     controller, signals = Controller(case.controller.law, source=case.controller.source), case.controller.signals
-    period, operator = controller.law.period / speed, _Operator(case)
+    period, operator = controller.law.period / speed, _Operator(case, link)
     with (
+        recording() as reported,
+        printing(reported),
         closing(connect(link, period)) as device,
         noting_events(lambda: max(loop.tick, 0) * controller.sample_time, quiet=False) as events,
         real_time(),
@@ -55,10 +58,11 @@ def on_device(case: Case, link: LinkFile, *, armed: bool, speed: float) -> Recor
 class _Operator:
     """Changes the set points, and spoils the readings on their way from the link to the controller."""
 
-    def __init__(self, case: Case) -> None:
+    def __init__(self, case: Case, link: LinkFile) -> None:
         signals = case.controller.signals
         self.rows = array("d")
         self._run, self._sensors = case.run, signals.sensors
+        self._ours = [s for s, name in enumerate(names(signals.sensors)) if ("setpoints", name) not in link.registers]
         self._resumes = sorted(case.resumes)
         self._faults, self._seed = case.faults.readings, case.seed
         self._spoil: Spoiler | None = None
@@ -66,7 +70,9 @@ class _Operator:
 
     def __call__(self, loop: Loop) -> None:
         run, count, reading = self._run, len(self._sensors), loop.reading
-        loop.setpoints[:] = run.values[np.searchsorted(run.starts, loop.tick, side="right") - 1, :count].tolist()
+        scheduled = run.values[np.searchsorted(run.starts, loop.tick, side="right") - 1].tolist()
+        for s in self._ours:
+            loop.setpoints[s] = scheduled[s]
         if self._resumes and loop.tick >= self._resumes[0]:
             del self._resumes[0]
             loop.resume()

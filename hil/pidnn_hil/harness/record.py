@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from pidnn_kernel.arrays import Floats, Ints
 from pidnn_kernel.trace import Trace
+from pidnn_runtime.loop.events import log
 from pidnn_runtime.loop.loop import Tally
 
 _MOST_EVENTS = 200
@@ -49,7 +50,7 @@ class Record:
 def noting_events(now: Callable[[], float], *, quiet: bool) -> Iterator[list[tuple[float, str]]]:
     """Collect what the loop in this thread logs, with the plant's time. Of many link faults, only the first."""
     events: list[tuple[float, str]] = []
-    thread, log = threading.get_ident(), logging.getLogger("pidnn.run")
+    thread = threading.get_ident()
 
     def note(entry: logging.LogRecord) -> bool:
         if entry.thread != thread:

@@ -6,6 +6,7 @@ from pidnn_kernel.files.controller_file import encode_controller
 from pidnn_kernel.files.disk import PathLike
 from pidnn_kernel.files.schema import read_text
 from pidnn_runtime.exports.design import Design, Files
+from pidnn_runtime.links.connect import prepare
 from pidnn_runtime.links.link_file import parse_link
 from pidnn_runtime.loop.arming import require_armable
 
@@ -19,12 +20,13 @@ def systemd_files(design: Design, link: PathLike) -> Files:
     require_armable(controller, unchecked=not controller.passed)
     text = read_text(link)
     parsed = parse_link(text, controller.signals, str(link))
+    timeout = prepare(parsed, controller.law.period).timeout
     context = {
         "serial": parsed.endpoint.scheme != "modbus-tcp",
         "unchecked": "" if controller.passed else " --unchecked",
         "start_seconds": round(_START_SECONDS + parsed.keys.start_time),
         # At worst every register has its own exchange, and the loop is silent while each one times out.
-        "watchdog_seconds": round(10 + (parsed.keys.timeout or 0.25) * (len(parsed.registers) + 2)),
+        "watchdog_seconds": round(10 + timeout * (len(parsed.registers) + 2)),
         "version": __version__,
     }
     return {

@@ -107,6 +107,10 @@ def parse_link(text: str, signals: Signals, source: str = "link") -> LinkFile:
         except ValueError as error:
             raise InputError(f"{source}: {key_text(key)}: {error}") from None
     _refuse_overlaps(link)
+    # One file serves controllers with and without feedforward.
+    for unmeasured in {("disturbances", name) for name in names(signals.disturbances)} - set(needed):
+        link.registers.pop(unmeasured, None)
+        link.channels.pop(unmeasured, None)
     return link
 
 

@@ -1,6 +1,5 @@
 """What must hold before a controller writes to a device."""
 
-import logging
 import math
 from collections.abc import Sequence
 
@@ -8,8 +7,7 @@ from pidnn_kernel.controller import Controller
 from pidnn_kernel.errors import InputError, LinkError
 from pidnn_kernel.signals import Disturbance, Sensor, Signals
 from pidnn_runtime.links.link import Reading
-
-log = logging.getLogger("pidnn.run")
+from pidnn_runtime.loop.events import log
 
 
 def require_armable(controller: Controller, *, unchecked: bool = False) -> None:

@@ -1,6 +1,5 @@
 """An operator's commands, from the terminal or the control socket, to a running loop."""
 
-import logging
 from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
@@ -12,10 +11,10 @@ from pidnn_kernel.errors import InputError, PidnnError
 from pidnn_kernel.files.schema import find_name
 from pidnn_kernel.signals import Signal, Signals, names
 from pidnn_runtime.loop.arming import require_armable
+from pidnn_runtime.loop.events import log
 from pidnn_runtime.loop.loop import Loop
 from pidnn_runtime.loop.view import describe
 
-log = logging.getLogger("pidnn.run")
 USAGE = {
     "set": "set SENSOR=VALUE",
     "manual": "manual ACTUATOR[=VALUE]",

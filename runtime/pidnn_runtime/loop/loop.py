@@ -1,6 +1,5 @@
 """The control loop: read, step, write, and the safe values when anything goes wrong."""
 
-import logging
 import math
 import time
 from collections.abc import Callable, Sequence
@@ -13,10 +12,10 @@ from pidnn_kernel.errors import LinkError
 from pidnn_runtime.links.link import Link, Reading
 from pidnn_runtime.loop.arming import bad_readings, check_first_sample, require_armable
 from pidnn_runtime.loop.clock import Clock, WallClock
+from pidnn_runtime.loop.events import log
 from pidnn_runtime.loop.host import stopping_on_signals
 from pidnn_runtime.loop.panel import Panel
 
-log = logging.getLogger("pidnn.run")
 _SAFE_ATTEMPTS = 3
 _STALL_TIME = 0.1
 _BAD, _TRIPPED = int(Status.BAD_SAMPLE), int(Status.TRIPPED)
@@ -110,7 +109,8 @@ class Loop:
         self._bumpless = bumpless
         self._adrift = False  # The device may not hold the controller's outputs.
         self._realigned = False
-        self._written: list[float] = []
+        self._written: Sequence[float] = ()  # What the device was last known to hold.
+        self._sent: Sequence[float] = ()  # The last write, which may or may not have arrived.
         self.found: list[float] = []
         """The actuators' values before the first tick of a bumpless run."""
         self.safe_owed = False
@@ -169,7 +169,7 @@ class Loop:
     def _start(self) -> None:
         self.reading = self.link.read()
         if self._bumpless:
-            self.found = present = self._present()
+            self.found = present = self._present(self.link.read_back())
             self.tally.doubts = check_first_sample(self.controller.signals, self.reading, present, armed=self.armed)
             self.controller.start(
                 [v if math.isfinite(v) else u for v, u in zip(present, self.controller.outputs, strict=True)]
@@ -185,11 +185,14 @@ class Loop:
         self.tick, fault, unsent = tick, None, False
         try:
             self.reading = reading = self.link.read()
-            if reading.controls:
-                self.panel.follow(reading.controls)
             if self.row and self.row.link_fault and not (self._adrift or tally.tripped):
                 unsent = self._ride_through(self.row.outputs)
-            self._realigned = self._adrift and not tally.tripped and self._realign()
+            # Before the registers, so that a switch to manual keeps the device's value and not our old one.
+            realigned = self._adrift and self._realign()
+            if reading.controls:
+                self.panel.follow(reading.controls)
+                realigned |= self._adrift and self._realign()  # After a resume.
+            self._realigned = realigned
         except LinkError as error:
             self.reading, fault = self._blank, error
         if self.schedule:
@@ -205,6 +208,7 @@ class Loop:
             status = controller.binding.status
         if self.armed and (fault is None or status & _TRIPPED):
             try:
+                self._sent = outputs
                 self.link.write(outputs, status)
                 self._written = outputs
                 if self.safe_owed:
@@ -243,9 +247,8 @@ class Loop:
             causes = [str(fault)] if fault else bad_readings(self.controller.signals, self.reading)
             self.trip("; ".join(causes).rstrip(".") or "the controller tripped")
 
-    def _present(self) -> list[float]:
-        held, controls = self.link.read_back(), self.reading.controls
-        actuators = self.controller.signals.actuators
+    def _present(self, held: Sequence[float]) -> list[float]:
+        controls, actuators = self.reading.controls, self.controller.signals.actuators
         present = [controls.get(("readbacks", a.name), math.nan) for a in actuators]
         return [value if math.isfinite(value) else fallback for value, fallback in zip(present, held, strict=True)]
 
@@ -260,15 +263,19 @@ class Loop:
             return all(abs(h - v) <= step for h, v, step in zip(held, values, self.link.resolution, strict=True))
 
         if holds(outputs):
+            self._written = outputs
             return False
         unsent = bool(self._written) and holds(self._written)
         self._adrift = not unsent or bool(bad_readings(self.controller.signals, self.reading))
         return not self._adrift
 
     def _realign(self) -> bool:
-        outputs = self.controller.outputs.tolist()
+        if self.tally.tripped:
+            return False
+        held, outputs = self.link.read_back(), self.controller.outputs.tolist()
+        self._give_way(held)
         # Within a register's resolution keep our own value, or frequent faults would round the integral away.
-        values = zip(self._present(), outputs, self.link.resolution, strict=True)
+        values = zip(self._present(held), outputs, self.link.resolution, strict=True)
         present = [new if step < abs(new - old) < math.inf else old for new, old, step in values]
         self._adrift = False
         # A bumpless tick does not move the outputs. If every other tick fails, not all good ones may be such.
@@ -277,9 +284,20 @@ class Loop:
         self.controller.start(present)
         return True
 
+    def _give_way(self, held: Sequence[float]) -> None:
+        """An old manual value must not pull an actuator back from where the device's watchdog has put it."""
+        controller, ours = self.controller, [values for values in (self._written, self._sent) if values]
+        for h, (value, step, mode) in enumerate(zip(held, self.link.resolution, controller.modes, strict=True)):
+            if mode == "manual" and ours and all(abs(value - values[h]) > step for values in ours):
+                controller.set_mode(h, mode, value)
+                log.warning(
+                    "%s was moved to %g on the device, and stays there", controller.signals.actuators[h].name, value
+                )
+        self._written = held
+
     def _write_safe(self) -> bool:
         self.controller.trip()
-        outputs = self.controller.step(self.setpoints, self._blank.measurements).tolist()
+        self._sent = outputs = self.controller.step(self.setpoints, self._blank.measurements).tolist()
         try:
             self.link.write(outputs, _TRIPPED)
             self._confirm_safe(outputs)

@@ -1,6 +1,5 @@
 """What an operator may change in a running loop, by command or through the link's registers."""
 
-import logging
 import math
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING
@@ -11,11 +10,10 @@ from pidnn_kernel.files.schema import find_name
 from pidnn_kernel.signals import Signal, names
 from pidnn_runtime.links.link import Key
 from pidnn_runtime.links.registers import key_text
+from pidnn_runtime.loop.events import log
 
 if TYPE_CHECKING:
     from pidnn_runtime.loop.loop import Loop
-
-log = logging.getLogger("pidnn.run")
 
 
 class Panel:

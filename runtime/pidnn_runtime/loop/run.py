@@ -13,12 +13,13 @@ from pidnn_kernel.files.disk import PathLike, check_writable
 from pidnn_kernel.signals import names
 from pidnn_runtime.links.connect import connect
 from pidnn_runtime.links.link_file import LinkFile, load_link
-from pidnn_runtime.loop import terminal
 from pidnn_runtime.loop.arming import require_armable
 from pidnn_runtime.loop.commands import BY_OPERATOR, Commands, Deployed
 from pidnn_runtime.loop.control import listening
+from pidnn_runtime.loop.events import recording
 from pidnn_runtime.loop.host import ServiceManager, in_background, real_time
 from pidnn_runtime.loop.loop import Loop, Schedule, Tally
+from pidnn_runtime.loop.terminal import showing
 from pidnn_runtime.loop.trace_writer import TraceWriter
 from pidnn_runtime.loop.view import headline
 
@@ -113,7 +114,7 @@ def run(
     ticks = None if duration is None else math.ceil(duration / law.period * (1 - 1e-12))
     service = ServiceManager()
     with ExitStack() as stack:
-        events = stack.enter_context(terminal.recording())
+        events = stack.enter_context(recording())
         device = stack.enter_context(closing(connect(link, law.period)))
         loop = Loop(controller, device, armed=arm, unchecked=unchecked, schedule=on_tick)
         loop.panel.reserve(link.registers)
@@ -134,7 +135,7 @@ def run(
         loop.idle = idle
         if control is not None:
             stack.enter_context(listening(control, commands.execute))
-        stack.enter_context(terminal.showing(loop, commands, events, live=live))
+        stack.enter_context(showing(loop, commands, events, live=live))
         if link.endpoint.modbus and ("heartbeat", "") not in link.registers:
             logging.getLogger("pidnn.run").warning(
                 "%s has no [heartbeat]: if pidnn is killed, the actuators stay as they are", link.source

@@ -1,6 +1,5 @@
 """Writes a running loop's trace. The disk is a background thread's business, so it never stalls control."""
 
-import logging
 import threading
 import time
 from collections import deque
@@ -13,10 +12,10 @@ from pidnn_kernel.errors import InputError
 from pidnn_kernel.files.disk import PathLike, check_writable, set_aside
 from pidnn_kernel.law.law import Law
 from pidnn_kernel.trace import column_names, csv_header
+from pidnn_runtime.loop.events import log
 from pidnn_runtime.loop.host import in_background
 from pidnn_runtime.loop.loop import Row
 
-log = logging.getLogger("pidnn.run")
 MAX_WAITING_BYTES = 16 * 2**20
 _FLUSH_INTERVAL = 0.25
 _CLOSE_TIME = 5.0

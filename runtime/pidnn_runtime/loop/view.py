@@ -1,6 +1,7 @@
 """A running loop in words. It is plain string formatting, which holds the interpreter for microseconds only."""
 
 from pidnn_kernel.controller import Status
+from pidnn_runtime.loop.events import printable
 from pidnn_runtime.loop.loop import Loop
 
 
@@ -40,8 +41,3 @@ def describe(loop: Loop) -> list[str]:
         limit = "at max" if output >= actuator.max else "at min" if output <= actuator.min else ""
         lines.append(line(actuator.name, output, mode, f"{actuator.unit}  {limit}".strip()))
     return [printable(line) for line in lines]
-
-
-def printable(text: str) -> str:
-    """A unit or a file name must not steer the terminal."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else "?" for c in text)

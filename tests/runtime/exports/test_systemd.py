@@ -70,3 +70,8 @@ def test_what_the_service_would_refuse_is_refused_now(tmp_path):
     with pytest.raises(pidnn.InputError, match="y1"):
         pidnn.export(full_controller(), "systemd", tmp_path / "board", link=tmp_path / "mine.toml")
     assert not (tmp_path / "board").exists()
+
+
+def test_a_line_that_is_too_slow_for_the_service_is_refused_now(tmp_path):
+    with pytest.raises(pidnn.InputError, match="Raise the baud rate"):
+        export(tmp_path, full_controller(), "modbus-rtu:///dev/ttyUSB0?baud=300")

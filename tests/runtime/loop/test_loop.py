@@ -280,3 +280,33 @@ def test_a_trip_is_not_delayed_by_a_write_that_is_sent_again():
     tank = Tank({5: {"unwritable": True}, 6: UP})
     run(tank, 9, at={6: lambda loop: loop.trip("test")})
     assert tank.writes[6] == SAFE
+
+
+OUTAGES = {
+    "one lost tick": {5: DOWN, 6: UP | {"pump": 0.0}},
+    "an outage": {5: DOWN, 8: {"pump": 0.0}, 9: UP},
+    "a stall": {5: {"skip": 4, "pump": 0.0}, 10: {"skip": 0}},
+}
+
+
+@pytest.mark.parametrize("outage", OUTAGES)
+def test_an_old_manual_value_does_not_undo_the_devices_watchdog(outage):
+    tank = Tank(OUTAGES[outage])
+    run(tank, 14, at={2: lambda loop: loop.panel.set_mode("pump", "manual", 80)})
+    assert tank.writes[4] == 80
+    assert {value for tick, value in tank.writes.items() if 4 < tick < 14} == {0}
+
+
+@pytest.mark.parametrize(("manual", "wanted"), [(0.0, 0), (25.0, 25)])
+def test_a_device_that_takes_an_actuator_out_of_auto_during_an_outage_keeps_it(manual, wanted):
+    tank = Tank({5: DOWN, 8: {"pump": 0.0} | registers(100, 1, manual, readback=0.0), 9: UP})
+    vars(tank).update(registers(100))
+    run(tank, 14)
+    assert tank.writes[4] > 30
+    assert [tank.writes[k] for k in range(9, 14)] == [wanted] * 5
+
+
+def test_a_manual_value_given_during_an_outage_arrives_after_it():
+    tank = Tank({5: DOWN, 9: UP})
+    run(tank, 12, at={6: lambda loop: loop.panel.set_mode("pump", "manual", 70)})
+    assert tank.writes[9] == 70
