@@ -46,6 +46,31 @@ def judge(
     return tuple(checks), "" if all(check.passed for check in checks) else _next_test(signals, records, models)
 
 
+def remarks(signals: Signals, records: Sequence[Record]) -> list[str]:
+    """Readings that may be faults. Only the user can tell, so they refuse nothing."""
+    notes = []
+    for sensor, values in zip(signals.sensors, np.hstack([record.sensors for record in records]), strict=True):
+        low, middle, high = np.quantile(values[:: len(values) // 5000 + 1], [0.05, 0.5, 0.95])
+        if abs((wild := values[np.abs(values - middle).argmax()]) - middle) > 5 * (high - low) > 0:
+            notes.append(
+                f"{sensor.name} reads {wild:g}, far from its other values. If that is a fault, give --fault-codes"
+            )
+        for end in (values.min(), values.max()):
+            if (share := np.mean(values == end)) > 0.05 and _hits(values, end):
+                notes.append(
+                    f"{sensor.name} stays at exactly {end:g} for {share:.0%} of the log. If it is at the "
+                    "end of its range, its gains come out too low: test again with smaller moves"
+                )
+    return notes
+
+
+def _hits(values: Floats, end: float) -> bool:
+    """Whether a sensor reaches `end` abruptly. One that settles there creeps in by its finest steps."""
+    steps = np.abs(np.diff(values))
+    arrivals = steps[(values[1:] == end) & (steps > 0)]
+    return bool(len(arrivals) and np.median(arrivals) > max(2.5 * steps[steps > 0].min(), np.ptp(values) / 1000))
+
+
 def _fit(sensor: str, fit: float, least: float) -> Check:
     detail = "" if fit >= least else "the inputs explain too little of it: noise, drift or something unlogged moves it"
     return Check(name=f"held-out fit of {sensor}, %", passed=fit >= least, value=fit, limit=least, detail=detail)

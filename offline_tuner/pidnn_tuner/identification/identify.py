@@ -1,6 +1,5 @@
 """`identify`: from logs to a model, or to the reason why they give none."""
 
-import math
 import os
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -11,16 +10,16 @@ import numpy as np
 
 from pidnn_kernel.errors import InputError
 from pidnn_kernel.files.disk import PathLike
-from pidnn_kernel.files.schema import convert, find_name, suggest
+from pidnn_kernel.files.schema import find_name, suggest
 from pidnn_kernel.signals import MAX_SIGNALS, Signal, Signals, TimeUnit, names
-from pidnn_tuner.identification.checks import MIN_FIT, judge
+from pidnn_tuner.identification.checks import MIN_FIT, judge, remarks
 from pidnn_tuner.identification.evidence import fit_percent
 from pidnn_tuner.identification.limits import describe
-from pidnn_tuner.identification.logs import Log, Record, records, table_of
+from pidnn_tuner.identification.logs import Log, check_units, records, table_of
 from pidnn_tuner.identification.model import fit_sensor
 from pidnn_tuner.identification.result import Comparison, Identification
 from pidnn_tuner.tables.numbers import DecimalMark
-from pidnn_tuner.tables.table import DataTable, read_table
+from pidnn_tuner.tables.table import DataTable, check_timing, read_table
 from pidnn_tuner.tables.times import DateOrder
 
 if TYPE_CHECKING:
@@ -94,10 +93,9 @@ def identify(
 
         plant_name, declared, plant_step = load_signals(signals)
         name = name or plant_name
-    if time_unit is not None:
-        time_unit = convert(time_unit, cast(Any, TimeUnit), "--time-unit")
-    if not 0 <= min_fit <= 100 or not (sample_time is None or 0 < sample_time < math.inf):
-        raise InputError("--min-fit must be from 0 to 100, and --sample-time above 0.")
+    time_unit = check_timing(time, sample_time, time_unit)
+    if not 0 <= min_fit <= 100:
+        raise InputError("--min-fit must be from 0 to 100.")
     from_file = partial(
         read_table, time=time, sample_time=sample_time, time_unit=time_unit, fault_codes=fault_codes,
         decimal=decimal, dates=dates, sheet=sheet,
@@ -122,11 +120,12 @@ def identify(
             return from_file(log, keys)
         return table_of(log, keys, time, sample_time, time_unit, fault_codes)
 
-    tables = [read(log) for log in given]
+    tables, scored = [read(log) for log in given], [] if validate is None else [read(validate)]
     labels = _labels(groups, tables[0])
+    check_units(tables + scored, labels, declared)
     unit = declared.time_unit if declared else tables[0].time_unit or "s"
     training, repairs = records(tables, inputs, unit)
-    validation, more = ([], []) if validate is None else records([read(validate)], inputs, unit)
+    validation, more = records(scored, inputs, unit)
 
     models, held_out = zip(*(fit_sensor(training, i) for i in range(len(groups[2]))), strict=True)
     comparisons = [Comparison(record, np.array(runs), False) for record, *runs in zip(training, *held_out, strict=True)]
@@ -135,7 +134,7 @@ def identify(
     fit = _fits(found, [c for c in comparisons if c.validation == bool(validation)])
     checks, next_test = judge(found, training, models, fit, min_fit)
     notes = [f"{t.source}: no unit of time is stated, so {unit} is assumed" for t in tables if t.time_unit is None]
-    notes += _wild_values(found, [*training, *validation])
+    notes += remarks(found, [*training, *validation])
     if plant_step is None and any(model.lag < _OVERSAMPLED or model.family.integrating for model in models):
         plant_step = float(f"{training[0].sample_time:.2g}")
     name = name or Path(tables[0].source).stem
@@ -182,14 +181,3 @@ def _fits(signals: Signals, comparisons: Sequence[Comparison]) -> dict[str, floa
 
     rows = zip(names(signals.sensors), joined(lambda c: c.record.sensors), joined(lambda c: c.modelled), strict=True)
     return {name: fit_percent(measured, modelled) for name, measured, modelled in rows}
-
-
-def _wild_values(signals: Signals, logged: Sequence[Record]) -> list[str]:
-    notes = []
-    for sensor, values in zip(signals.sensors, np.hstack([record.sensors for record in logged]), strict=True):
-        low, middle, high = np.quantile(values[:: len(values) // 5000 + 1], [0.05, 0.5, 0.95])
-        if abs((wild := values[np.abs(values - middle).argmax()]) - middle) > 5 * (high - low) > 0:
-            notes.append(
-                f"{sensor.name} reads {wild:g}, far from its other values. If that is a fault, give --fault-codes"
-            )
-    return notes

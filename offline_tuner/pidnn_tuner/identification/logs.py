@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -9,9 +10,10 @@ import numpy as np
 from pidnn_kernel.arrays import Floats
 from pidnn_kernel.errors import InputError
 from pidnn_kernel.files.disk import PathLike
-from pidnn_kernel.signals import MAX_MAGNITUDE, SECONDS, TimeUnit
+from pidnn_kernel.signals import MAX_MAGNITUDE, SECONDS, Signals, TimeUnit
 from pidnn_tuner.tables.sampling import sample_evenly, usual_step
 from pidnn_tuner.tables.table import Column, DataTable
+from pidnn_tuner.tables.units import conversion
 
 Log: TypeAlias = PathLike | Mapping[Any, Any]
 """A file, or columns by name, as in a dict of arrays or a pandas DataFrame."""
@@ -42,23 +44,47 @@ def table_of(
     fault_codes: Sequence[float],
 ) -> DataTable:
     """Columns that are already in memory."""
-    names = [*keys] if sample_time is not None else [*keys, "time" if time is None else time]
+    clock = [] if sample_time is not None else ["time" if time is None else time]
     try:
-        *values, moments = np.array([log[name] for name in names], dtype=np.float64).reshape(len(names), -1)
+        arrays = [np.asarray(log[name]) for name in (*keys, *clock)]
+        if clock and _are_dates(arrays[-1]):
+            unit = unit or "s"
+            arrays[-1] = (arrays[-1] - arrays[-1][:1]).astype("m8[us]") / np.timedelta64(1, "s") / SECONDS[unit]
+        values = np.column_stack([np.asarray(array, dtype=np.float64) for array in arrays]).T
     except KeyError as error:
         raise InputError(f"the log has no column {error}. Give time or sample_time, and each signal.") from None
-    except (TypeError, ValueError) as error:
-        raise InputError(f"the log's columns must be numbers, all of one length: {error}") from None
-    if sample_time is not None:
-        values, moments = [*values, moments], np.arange(len(moments), dtype=np.float64) * sample_time
-    if not (np.diff(moments) > 0).all():
+    except (IndexError, TypeError, ValueError) as error:
+        raise InputError(f"a log is a file, or named columns of numbers that are all of one length: {error}") from None
+    if len(values) != len(arrays):
+        raise InputError("each column of the log must be one signal, not a matrix. Give each its own name.")
+    moments = values[-1] if sample_time is None else np.arange(values.shape[1], dtype=np.float64) * sample_time
+    if not (np.isfinite(moments).all() and (np.diff(moments) > 0).all()):
         raise InputError("the log's times must rise from row to row. Sort them, and drop repeats.")
     lines = np.arange(1, len(moments) + 1)
     columns = tuple(
         Column(str(key), "", moments, np.where(np.isin(own, fault_codes), np.nan, own), lines)
-        for key, own in zip(keys, values, strict=True)
+        for key, own in zip(keys, values, strict=False)
     )
     return DataTable("the log", columns, unit, named=True, tagged=False, repairs=())
+
+
+def _are_dates(times: np.ndarray) -> bool:
+    """NumPy would turn them into counts of their tick, such as nanoseconds."""
+    return bool(times.size) and isinstance(times.flat[0], np.datetime64 | np.timedelta64 | datetime | timedelta)
+
+
+def check_units(tables: Sequence[DataTable], labels: Sequence[tuple[str, str]], declared: Signals | None) -> None:
+    """A column in another unit than the plant file's, or an earlier log's, would give a wrong gain."""
+    known = {signal.name: ("the plant", signal.unit) for signal in (declared.all if declared else ()) if signal.unit}
+    for table in tables:
+        for (name, _), column in zip(labels, table.columns, strict=True):
+            if column.unit:
+                source, unit = known.setdefault(name, (table.source, column.unit))
+                if cure := conversion(column.unit, unit):
+                    raise InputError(
+                        f"{table.source}: header: {name} is in {column.unit}, but {source} has it in {unit}. "
+                        f"{cure}, and correct the header."
+                    )
 
 
 def records(tables: Sequence[DataTable], inputs: int, unit: TimeUnit) -> tuple[list[Record], list[str]]:

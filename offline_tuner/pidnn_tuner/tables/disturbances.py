@@ -2,8 +2,8 @@
 
 import logging
 import re
-import unicodedata
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import TypeAlias
@@ -13,28 +13,18 @@ import numpy as np
 from pidnn_kernel.arrays import Floats
 from pidnn_kernel.errors import InputError
 from pidnn_kernel.files.schema import find_name, suggest
-from pidnn_kernel.signals import SECONDS, Disturbance, Signals, names
+from pidnn_kernel.signals import SECONDS, Disturbance, Signals, TimeUnit, names
 from pidnn_tuner.tables.layout import Heading, matches
 from pidnn_tuner.tables.sampling import LONG_GAP, usual_step
 from pidnn_tuner.tables.table import Column, DataTable, read_table
+from pidnn_tuner.tables.units import conversion
 
 _Found: TypeAlias = tuple[dict[str, tuple[Floats, Floats]], float]
 _REGULAR_ROWS = 20
 """Fewer rows are taken as the corners of a hand-made curve, which may be any time apart."""
-_UNITS: dict[str, tuple[str, float]] = {
-    **{str(name): ("time", size) for name, size in SECONDS.items()},
-    **{name: ("time", size) for name, size in {"sec": 1, "hr": 3600, "hour": 3600, "day": 86400}.items()},
-    **{name: ("volume", size) for name, size in {"l": 1e-3, "m3": 1, "ft3": 0.0283168, "gal": 3.78541e-3}.items()},
-    **{name: ("mass", size) for name, size in {"mg": 1e-3, "g": 1, "kg": 1e3, "t": 1e6, "lb": 453.592}.items()},
-    **{name: ("pressure", size) for name, size in {"pa": 1, "kpa": 1e3, "bar": 1e5, "psi": 6894.76}.items()},
-    **{name: ("power", size) for name, size in {"w": 1, "kw": 1e3}.items()},
-    "mgal": ("volume", 3785.41),
-    **{name: (name, 1) for name in "cfk"},
-}
 _PLAIN_TABLE = (
     "Save it as one sheet or CSV with a column called time, dates as 2026-05-14 06:00, and no thousands separators."
 )
-_SHORT = {"mgd": "mgal/d", "gpm": "gal/min", "cfs": "ft3/s"}
 
 
 def read_disturbances(path: Path, signals: Signals, columns: tuple[str, ...] = ()) -> _Found:
@@ -54,11 +44,7 @@ def read_disturbances(path: Path, signals: Signals, columns: tuple[str, ...] = (
 def _read(path: Path, signals: Signals, columns: tuple[str, ...], version: tuple[int, ...]) -> _Found:
     if not signals.disturbances:
         raise InputError(f"{path}: the plant has no disturbances. Declare them under [disturbances].")
-    try:
-        table = read_table(path, time_unit=signals.time_unit)
-    except InputError as error:
-        # The reader's cures are options of `identify`, which the commands that take disturbances do not have.
-        raise InputError(re.sub(r"(?<=\. )[A-Z][^.]* --[a-z].*", _PLAIN_TABLE, str(error))) from None
+    table = _table(path, signals.time_unit)
     found = _by_name(table, signals) if table.named else _by_place(table, signals, columns)
     notes = list(table.repairs)
     if absent := [name for name in names(signals.disturbances) if name not in found]:
@@ -79,6 +65,19 @@ def _read(path: Path, signals: Signals, columns: tuple[str, ...], version: tuple
     for note in dict.fromkeys(notes):
         logging.getLogger("pidnn.tables").warning("%s: %s", path, note)
     return series, float(max(ends))
+
+
+def _table(path: Path, unit: TimeUnit) -> DataTable:
+    try:
+        # Told a unit, the reader would take a spreadsheet's day numbers for it.
+        table = read_table(path, time_unit="d" if unit == "d" else None)
+    except InputError as error:
+        # The reader's cures are options of `identify`, which the commands that take disturbances do not have.
+        raise InputError(re.sub(r"(?<=\. )[A-Z][^.]* --[a-z].*", _PLAIN_TABLE, str(error))) from None
+    if table.time_unit not in (None, unit):
+        columns = (replace(c, time=c.time * SECONDS[table.time_unit] / SECONDS[unit]) for c in table.columns)
+        table = replace(table, columns=tuple(columns))
+    return replace(table, time_unit=unit)
 
 
 def _by_name(table: DataTable, signals: Signals) -> dict[str, Column]:
@@ -120,9 +119,7 @@ def _by_place(table: DataTable, signals: Signals, columns: tuple[str, ...]) -> d
 
 
 def _check_values(column: Column, signal: Disturbance, table: DataTable) -> None:
-    theirs, ours = _size(column.unit), _size(signal.unit)
-    if theirs and ours and (theirs[0] != ours[0] or not np.isclose(theirs[1], ours[1])):
-        cure = f"Multiply it by {theirs[1] / ours[1]:.6g}" if theirs[0] == ours[0] else "Convert it"
+    if cure := conversion(column.unit, signal.unit):
         raise InputError(
             f"{table.source}: header: {signal.name} is in {column.unit}, but the plant takes {signal.unit}. "
             f"{cure}, and correct the header."
@@ -141,16 +138,6 @@ def _check_values(column: Column, signal: Disturbance, table: DataTable) -> None
             f"{table.source}: line {column.lines[k]}: {signal.name}{f' ({column.name})' * (not table.named)} is "
             f"{value:g}, outside its range of {low:g} to {high:g}{unit}. {cause}"
         )
-
-
-def _size(unit: str) -> tuple[list[str], float] | None:
-    """What a unit measures and how large it is, if it is one that is often mixed up."""
-    text = re.sub(r"[\s^°]|deg", "", unicodedata.normalize("NFKC", unit).casefold())
-    parts = [_UNITS.get(re.sub("(?<=g)(cod|n|o2)$", "", part)) for part in _SHORT.get(text, text).split("/")]
-    known = [part for part in parts if part]
-    if len(known) < len(parts):
-        return None
-    return [kind for kind, _ in known], known[0][1] / float(np.prod([size for _, size in known[1:]]))
 
 
 def _hold(time: Floats) -> float:

@@ -134,10 +134,11 @@ def _headings(above: list[list[str]], wanted: Sequence[str | int]) -> list[Headi
         cells = [tidy(cell) for cell in row if cell.strip()]
         return 2 * sum(bool(_UNIT.fullmatch(cell)) for cell in cells) >= len(cells)
 
-    def merit(i: int) -> tuple[int, bool, int, int]:
+    def merit(i: int) -> tuple[int, bool, int, int, int]:
         headings = [Heading.parse(cell) for cell in above[i]]
         known = sum(bool(matches(key, headings)) for key in wanted if not str(key).isdigit())
-        return known, not is_units(above[i]), len({heading.label for heading in headings} - {""}), i
+        labels = {heading.label for heading in headings} - {""}
+        return known, not is_units(above[i]), len(labels), -sum(map(is_value, labels)), i
 
     best = max(range(len(above)), key=merit)
     units = next((row for row in above[best + 1 :] if is_units(row)), [])

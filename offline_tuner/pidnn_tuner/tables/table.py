@@ -5,12 +5,14 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, islice
+from typing import Any, cast
 
 import numpy as np
 
 from pidnn_kernel.arrays import Bools, Floats, Ints
 from pidnn_kernel.errors import InputError
 from pidnn_kernel.files.disk import PathLike
+from pidnn_kernel.files.schema import convert
 from pidnn_kernel.signals import SECONDS, TimeUnit
 from pidnn_tuner.tables import times
 from pidnn_tuner.tables.layout import Heading, Layout, filled, find_column, find_layout, matches
@@ -19,6 +21,7 @@ from pidnn_tuner.tables.rows import HEAD_ROWS, open_rows
 
 _TEXT = np.dtypes.StringDType()
 _CHUNK = 500
+_OPC_GOOD = 192
 _RUN = 10
 """This many rows that cover the same times again, with other values, are a second run."""
 
@@ -90,8 +93,10 @@ def read_table(
     >>> table["heater"].time, table["heater"].values, table.repairs  # doctest: +SKIP
     """
     source, repairs = str(path), list[str]()
-    if sample_time is not None and (time is not None or not 0 < sample_time < math.inf):
-        raise InputError(f"{source}: give either --time, or a --sample-time above zero.")
+    time_unit = check_timing(time, sample_time, time_unit)
+    decimal = decimal and convert(decimal, cast(Any, DecimalMark), "--decimal")
+    dates = dates and convert(dates, cast(Any, times.DateOrder), "--dates")
+    columns = [columns] if isinstance(columns, str) else columns
     rows = open_rows(path, sheet, repairs)
     head = list(islice(rows, HEAD_ROWS))
     layout = find_layout(head, columns or (), source)
@@ -130,6 +135,13 @@ def read_table(
     return DataTable(source, tuple(found), unit, named, bool(tags), tuple(dict.fromkeys(repairs)), header)
 
 
+def check_timing(time: str | int | None, sample_time: float | None, unit: TimeUnit | None) -> TimeUnit | None:
+    """Refuse options that contradict each other, and return the unit as we spell it."""
+    if sample_time is not None and (time is not None or not 0 < sample_time < math.inf):
+        raise InputError("give either --time, or a --sample-time above zero.")
+    return unit and cast(TimeUnit, convert(unit, cast(Any, TimeUnit), "--time-unit"))
+
+
 def _find(key: str | int, layout: Layout, source: str) -> int:
     return find_column(key, layout.headings, source, layout.named)
 
@@ -155,6 +167,13 @@ def _tag_columns(layout: Layout, wanted: Sequence[str | int] | None, clock: list
 
 def _tags(cells: Sequence[str]) -> list[Heading]:
     return [Heading.parse(cell) for cell in dict.fromkeys(cells)]
+
+
+def _bad_qualities(texts: set[str]) -> set[str]:
+    """Words; or OPC's codes, where its good one shows that they are in use. Other systems call 0 good."""
+    codes = {text: readings(text).get(".", math.inf) for text in texts}
+    opc = _OPC_GOOD in codes.values()
+    return {t for t in texts if re.match("bad|uncertain|invalid", tidy(t), re.I) or (opc and codes[t] < _OPC_GOOD)}
 
 
 def _gather(
@@ -215,12 +234,10 @@ class _Reading:
         if len(clock) == 2:
             cells = np.strings.replace(cells, " 00:00:00", "") + " " + self.cells[clock[1]]
         if self.layout.mostly(clock[0], is_moment):
-            moments = times.parse_moments(cells, where, dates)
+            moments = times.parse_moments(cells, heading, where, dates, self.repairs)
         else:
             moments = parse_numbers(cells, where, self.decimal, self.marks)
-            stated = times.stated_unit(heading, where)
-            if not (stated or wanted):
-                times.refuse_disguised_dates(moments, where)
+            stated = times.stated_unit(heading, where) or times.evident_unit(moments, heading, wanted, where)
         if not np.isfinite(moments).any():
             raise InputError(f"{where}: holds no times. Name the right one with --time, or give --sample-time.")
         if stated and wanted and stated != wanted:
@@ -237,7 +254,7 @@ class _Reading:
         cells = self.cells[tags[1]]
         for column in tags[2:]:
             quality = self.cells[column].tolist()
-            bad = {text for text in set(quality) if re.match("bad|uncertain|invalid", tidy(text), re.I)}
+            bad = _bad_qualities(set(quality))
             cells[[text in bad for text in quality]] = "Bad"
         if wanted is not None:
             headings = [headings[find_column(key, headings, self.source)] for key in wanted]
@@ -266,6 +283,12 @@ class _Reading:
         self.note(np.diff(time, prepend=-np.inf) < 0, "sorted {} whose time went back", "row")
         order = np.lexsort((np.isfinite(values), time))  # of equal times, the last good one stays
         repeated = np.append(np.diff(time[order]) == 0, False)
+        clashes = order[1:][repeated[:-1] & (np.abs(np.diff(values[order])) > 0)]
+        if len(clashes) > max(_RUN, len(time) / 3):
+            raise InputError(
+                f"{self.source}: line {self.lines[clashes].min()}: many rows share a time but not their values, as "
+                "when a spreadsheet cuts off the seconds. Save the times in full, or give --sample-time."
+            )
         self.note(repeated[np.argsort(order)], "dropped {} whose time came twice", "row")
         kept = order[~repeated]
         return Column(heading.name, heading.unit, time[kept], values[kept], self.lines[kept])

@@ -62,23 +62,38 @@ def stated_unit(heading: Heading, where: str) -> TimeUnit | None:
     return unit
 
 
-def refuse_disguised_dates(time: Floats, where: str) -> None:
-    """Bare numbers count as seconds, unless they look like a spreadsheet's days or Unix milliseconds."""
+def evident_unit(time: Floats, heading: Heading, wanted: TimeUnit | None, where: str) -> TimeUnit | None:
+    """The unit of numbers whose header states none, if they are Unix seconds. Stops at other disguised dates."""
     known = np.unique(time[np.isfinite(time)])
+    if len(known) and 1e9 < known[0] < 1e10 and wanted != "ms":
+        return "s"
+    if wanted:
+        return None
+    if heading.unit.isalpha():
+        raise InputError(f"{where}: '{heading.unit}' is not a known unit of time. Give it with --time-unit.")
     if len(known) > 1 and 30_000 < known[0] < 60_000 and np.median(np.diff(known)) < 1:
         raise InputError(
             f"{where}: {known[0]:.10g} could be a spreadsheet's date, in days, or seconds. Give --time-unit d or s."
         )
     if len(known) and known[0] > 1e11:
         raise InputError(f"{where}: {known[0]:.15g} is too large for seconds. Give its unit with --time-unit.")
+    return None
 
 
-def parse_moments(cells: Cells, where: str, order: DateOrder | None) -> Floats:
+def parse_moments(cells: Cells, heading: Heading, where: str, order: DateOrder | None, repairs: list[str]) -> Floats:
     """Seconds since the earliest; NaN where a cell is no time."""
     texts = np.strings.strip(cells).tolist()
     first = next(filter(is_moment, texts))
     if _CLOCK.fullmatch(first):
-        seconds = _clock_seconds(texts)
+        minutes_first = bool(re.search(r"(?<![:a-z])m(?:m|in)?:s", f"{heading.label} {heading.unit}", re.I))
+        seconds = _clock_seconds(texts, minutes_first)
+        if re.fullmatch(r"\d+:\d\d", first) and ":" not in heading.label + heading.unit:
+            if any(re.match(r"(?:2[5-9]|[3-9]\d|\d{3,}):", text) for text in texts):
+                raise InputError(
+                    f"{where}: '{first}' could be hours and minutes, or minutes and seconds. "
+                    "Call the column 'time [hh:mm]' or 'time [mm:ss]'."
+                )
+            repairs.append(f"read times like '{first}' as hours and minutes")
     elif re.match(r"\d{4}", first):
         seconds = _date_seconds(texts, day_first=False)
     elif order or re.match(r"\d+\.|.*[a-z]{3}.* \d+:", first, re.I):
@@ -98,13 +113,13 @@ def _unread(seconds: Floats) -> int:
     return int(np.isnan(seconds).sum())
 
 
-def _clock_seconds(texts: list[str]) -> Floats:
+def _clock_seconds(texts: list[str], minutes_first: bool) -> Floats:
     def parse(text: str) -> float:
         if not (match := _CLOCK.fullmatch(text)):
             return np.nan
         hours, minutes, seconds, fraction, half = match.groups("")
         part = float("0" + fraction.replace(",", "."))
-        if fraction and not seconds:  # a spreadsheet's mm:ss.0
+        if (minutes_first or fraction) and not seconds:  # a spreadsheet writes mm:ss.0
             return 60 * float(hours) + float(minutes) + part
         hour = float(hours) % 12 + 12 * (half.upper() == "PM") if half else float(hours)
         return 3600 * hour + 60 * float(minutes) + float(seconds or 0) + part

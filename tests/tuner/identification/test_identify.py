@@ -3,6 +3,7 @@ import runpy
 import tomllib
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import signal
 
@@ -212,12 +213,46 @@ def test_a_plant_file_gives_limits_and_safe_values_and_default_columns(tmp_path)
         (column(), "a", "used twice"),
         (column(), "", "--sensors"),
         (column(), "middle", "no column 'middle'"),
+        (np.zeros((800, 3)), "top", "named columns"),
+        ({name: np.c_[values, values] for name, values in column().items()}, "top", "not a matrix"),
         ({name: values[:12] for name, values in column().items()}, "top", "only 12 good samples"),
     ],
 )
 def test_bad_input_is_named(log, sensors, cause):
     with pytest.raises(pidnn.InputError, match=cause):
         pidnn.identify(log, "a", sensors)
+
+
+@pytest.mark.parametrize("start", [pd.Timestamp("2024-03-01"), pd.Timestamp("2024-03-01", tz="UTC"), pd.Timedelta(0)])
+def test_the_dates_of_a_data_frame_count_as_time(start):
+    frame = pd.DataFrame(column() | {"time": start + pd.to_timedelta(column()["time"], "min")})
+    for unit, lag in ((None, 60 * 33.4), ("min", 33.4)):
+        result = pidnn.identify(frame, "a,b", "top", time_unit=unit)
+        assert result.elements["top"]["a"].lag == pytest.approx(lag, rel=0.05)
+
+
+def test_a_column_in_another_unit_than_the_plants_or_an_earlier_logs_is_refused(tmp_path):
+    def flow(unit):
+        return save({{"a": f"a [{unit}]"}.get(name, name): x for name, x in column().items()}, tmp_path / unit[0])
+
+    (tmp_path / "s.toml").write_text('actuators.a = {min=0, max=99, unit="l/min"}\nsensors.top = {min=0, max=200}')
+    assert pidnn.identify(flow("L/min"), signals=tmp_path / "s.toml").signals.actuators[0].unit == "l/min"
+    with pytest.raises(
+        pidnn.InputError, match=r"a is in m3/h, but the plant has it in l/min\. Multiply it by 16\.6667"
+    ):
+        pidnn.identify(flow("m3/h"), signals=tmp_path / "s.toml")
+    with pytest.raises(pidnn.InputError, match="a is in m3/h"):
+        pidnn.identify(flow("L/min"), "a,b", "top", validate=flow("m3/h"))
+
+
+def test_a_sensor_at_the_end_of_its_range_is_pointed_out_but_one_at_rest_is_not():
+    def notes(moves, sensor):
+        return pidnn.identify({"u": moves, "y": sensor}, "u", "y", sample_time=1, time_unit="s").notes
+
+    (note,) = notes(prbs(0), np.minimum(respond([2], [10, 1], 2, prbs(0)) + noise(0, 0.02), 1.5))
+    assert "y stays at exactly 1.5" in note
+    bump = 1.0 * (np.arange(400) >= 100)
+    assert not notes(bump, respond([2], [30, 1], 6, bump).round(2))
 
 
 def test_the_command_writes_a_file_with_guessed_limits_and_a_report_in_which_names_stay_text(tmp_path):

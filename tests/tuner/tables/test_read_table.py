@@ -6,8 +6,9 @@ import pytest
 
 import needs
 from pidnn_kernel.errors import InputError
-from pidnn_kernel.signals import Actuator, Sensor, Signals
+from pidnn_kernel.signals import Actuator, Disturbance, Sensor, Signals
 from pidnn_kernel.trace import Trace
+from pidnn_tuner.tables.disturbances import read_disturbances
 from pidnn_tuner.tables.sampling import sample_evenly
 from pidnn_tuner.tables.table import read_table
 
@@ -108,6 +109,9 @@ def test_a_trace_reads_back_exactly_in_its_own_time_unit(tmp_path):
         ("t,a\n0,off line\n1,off line\n", "no numbers"),
         ('t,a\n0,1\n1,"2\n2,3\n3,4\n', "never closed"),
         ("t,a\n" + "".join(f"{k % 20},{k}\n" for k in range(40)), "line 22: the time starts again"),
+        ("t,a\n" + "".join(f"10:{k // 6:02},{k}\n" for k in range(40)), "line 3: many rows share a time"),
+        ("t,a\n24:50,1\n25:00,2\n", "hours and minutes, or minutes and seconds"),
+        ("time [Std],a\n0,1\n1,2\n", "'Std' is not a known unit"),
         ("t,a\n", "no rows of numbers"),
         (b"PK\x03\x04 cut off", "xlsx"),
     ],
@@ -121,6 +125,52 @@ def test_options_settle_what_is_ambiguous(read):
     content = 't,a\n01/02/2024 23:59,"1,234"\n02/02/2024 00:00,987\n'
     column = read(content, dates="day-first", decimal=",")["a"]
     assert (column.time.tolist(), column.values.tolist()) == ([0, 60], [1.234, 987])
+
+
+@pytest.mark.parametrize("option", [{"decimal": "comma"}, {"dates": "dmy"}, {"time_unit": "minutes"}])
+def test_a_misspelled_option_is_refused(read, option):
+    with pytest.raises(InputError, match="is not allowed"):
+        read(text(), **option)
+
+
+@pytest.mark.parametrize(
+    ("name", "first", "second", "minutes"),
+    [
+        ("time [mm:ss]", "59:30", "60:00", 0.5),
+        ("time (min:sec)", "0:30", "1:00", 0.5),
+        ("time [hh:mm]", "59:30", "60:00", 30),
+        ("time", "09:30", "10:00", 30),
+        ("time", "1700000000", "1700000030", 0.5),
+        ("time", "100", "130", 30),
+    ],
+)
+def test_times_are_read_in_the_unit_that_they_show(read, name, first, second, minutes):
+    table = read(f"{name},a\n{first},1\n{second},2\n", time_unit="min")
+    assert np.diff(table["a"].time) == pytest.approx([minutes])
+    assert any("as hours and minutes" in repair for repair in table.repairs) == (first == "09:30")
+
+
+def test_a_bad_first_time_does_not_pass_for_the_header(read):
+    assert read("time,level\nNaN,1\n1,2\n2,3\n")["level"].values.tolist() == [2, 3]
+
+
+@pytest.mark.parametrize(("good", "bad", "expected"), [(192, 0, np.nan), (0, 0, 7)])
+def test_a_quality_code_is_bad_only_beside_the_good_one_of_opc(read, good, bad, expected):
+    table = read(f"tag,time,value,quality\na,0,1,{good}\na,1,7,{bad}\na,2,3,{good}\n", ["a"])
+    np.testing.assert_array_equal(table["a"].values, [1, expected, 3])
+
+
+def test_disturbances_in_a_spreadsheets_day_numbers_are_not_taken_for_minutes(tmp_path):
+    def covered(unit):
+        limits = {"min": 0, "max": 9, "nominal": 0}
+        groups = {"sensors": Sensor, "actuators": Actuator, "disturbances": Disturbance}
+        signals = Signals(**{key: (kind(name=key, **limits),) for key, kind in groups.items()}, time_unit=unit)
+        return read_disturbances(tmp_path / "feed.csv", signals)[1]
+
+    (tmp_path / "feed.csv").write_text("time,disturbances\n45365.25,1\n45365.5,2\n")
+    assert covered("d") == 0.5
+    with pytest.raises(InputError, match="spreadsheet's date"):
+        covered("min")
 
 
 def test_each_repair_is_listed_with_its_line(read):
