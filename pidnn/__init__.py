@@ -9,8 +9,6 @@ from typing import TYPE_CHECKING
 from pidnn_kernel import __version__ as __version__
 
 if TYPE_CHECKING:
-    from pidnn.exporting import Export as Export
-    from pidnn.exporting import export as export
     from pidnn.schemas import schema as schema
     from pidnn_hil.demo import demo as demo
     from pidnn_hil.devices.serve import Device as Device
@@ -34,6 +32,8 @@ if TYPE_CHECKING:
     from pidnn_kernel.trace import Trace as Trace
     from pidnn_kernel.verdict import Check as Check
     from pidnn_kernel.verdict import Verdict as Verdict
+    from pidnn_runtime.exports.export import Export as Export
+    from pidnn_runtime.exports.export import export as export
     from pidnn_runtime.loop.control import tell as tell
     from pidnn_runtime.loop.run import RunResult as RunResult
     from pidnn_runtime.loop.run import run as run
@@ -113,8 +113,8 @@ else:
         "run": "pidnn_runtime.loop.run",
         "RemoteController": "pidnn_hil.firmware.remote",
         "emulate": "pidnn_hil.firmware.qemu",
-        "Export": "pidnn.exporting",
-        "export": "pidnn.exporting",
+        "Export": "pidnn_runtime.exports.export",
+        "export": "pidnn_runtime.exports.export",
         "plot_trace": "pidnn_tuner.reports.trace_plot",
         "Check": "pidnn_kernel.verdict",
         "Verdict": "pidnn_kernel.verdict",

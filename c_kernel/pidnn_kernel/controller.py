@@ -2,7 +2,6 @@
 
 import os
 import struct
-from dataclasses import replace
 from enum import IntFlag
 from functools import cached_property
 from typing import Any, Literal, Self, TypeAlias, get_args
@@ -221,11 +220,6 @@ class Controller:
             f"{self.source}: refused, because {cause}. Check it with `pidnn analyze PLANT CONTROLLER -o "
             "CONTROLLER`, tune it again, or override this with --unchecked."
         )
-
-    def with_precision(self, precision: Precision) -> "Controller":
-        """A fresh copy in another precision. It has no verdict unless the precision is the same."""
-        verdict = self.verdict if precision == self.law.precision else None
-        return Controller(replace(self.law, precision=precision), verdict, self.origin, self.source)
 
     def to_control(self) -> Any:
         """The linear law as a discrete python-control system, in deviations from the nominal values.

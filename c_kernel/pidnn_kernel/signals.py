@@ -144,6 +144,11 @@ class Signals(Table, frozen=True, kw_only=True, omit_defaults=False):
         return tuple(disturbance for disturbance in self.disturbances if disturbance.measured)
 
     @property
+    def readings(self) -> tuple[Sensor | Disturbance, ...]:
+        """What a controller reads: the sensors, then the measured disturbances."""
+        return (*self.sensors, *self.measured)
+
+    @property
     def setpoints(self) -> Floats:
         return np.array([sensor.target for sensor in self.sensors], dtype=np.float64)
 

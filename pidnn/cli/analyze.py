@@ -1,11 +1,11 @@
-"""`pidnn analyze`."""
-
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from pidnn.cli.output import Json, PlantArgument, check_endings, console, finish, print_checks, print_json, print_table
+import pidnn
+from pidnn.cli.options import Json, PlantArgument, check_files
+from pidnn.cli.output import console, finish, print_checks, print_json, print_table
 
 
 def analyze(
@@ -23,8 +23,6 @@ def analyze(
     json: Json = False,
 ) -> None:
     """Show a plant's gains, pairing and zeros, and a controller's margins and verdict."""
-    import pidnn
-    from pidnn_kernel.files.disk import check_outputs
     from pidnn_tuner.analysis.tables import margin_tables, plant_tables
 
     if output and not controller:
@@ -33,9 +31,8 @@ def analyze(
         )
     if compare and not (controller and report):
         raise pidnn.InputError("--compare needs a controller and a report: PLANT CONTROLLER --report FILE")
-    check_outputs((output, report), (plant, compare, disturbances))
-    check_endings(json=output, html=report)
-    check_outputs((report,), (controller,))  # -o may be the controller's own file
+    check_files([plant, compare, disturbances], json=output, html=report)
+    check_files([controller], report)  # -o may be the controller's own file
     analysis = pidnn.analyze(plant, controller, disturbances=disturbances)
     if output and analysis.controller:
         analysis.controller.save(output)

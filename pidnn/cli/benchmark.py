@@ -4,7 +4,8 @@ from typing import Annotated
 import typer
 
 import pidnn
-from pidnn.cli.output import Json, check_endings, console, print_json, print_table
+from pidnn.cli.options import Json, check_files
+from pidnn.cli.output import console, print_json, print_table
 
 
 def benchmark(
@@ -21,10 +22,7 @@ def benchmark(
     json: Json = False,
 ) -> None:
     """Score a controller on the IWA wastewater benchmark, by its official protocol."""
-    from pidnn_kernel.files.disk import check_outputs
-
-    check_outputs([report], [plant, controller, dry, weather])
-    check_endings(html=report)
+    check_files([plant, controller, dry, weather], html=report)
     result = pidnn.benchmark(plant, controller, dry=dry, weather=weather, seed=seed)
     if report:
         result.save_report(report)

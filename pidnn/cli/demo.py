@@ -5,7 +5,8 @@ import typer
 
 import pidnn
 from pidnn.cli.hil import print_verdict
-from pidnn.cli.output import Json, console, finish, print_json
+from pidnn.cli.options import Json
+from pidnn.cli.output import console, finish, print_json
 from pidnn.cli.tune import print_gains
 
 

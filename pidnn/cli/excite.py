@@ -1,17 +1,15 @@
-from collections.abc import Callable
 from datetime import timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import pidnn
-from pidnn.cli.output import Json, PlantArgument, check_endings, console, print_json, print_table
+from pidnn.cli.options import Json, PlantArgument, by_name, check_files
+from pidnn.cli.output import console, print_json, print_table
 
 if TYPE_CHECKING:
     from pidnn import Excitation
-
-T = TypeVar("T")
 
 
 def excite(
@@ -41,13 +39,10 @@ def excite(
 
     PLANT needs signals, but no model. However the test ends, the actuators go to their safe values.
     """
-    from pidnn_kernel.files.disk import check_outputs
-
-    check_outputs([output], [plant, link])
-    check_endings(csv=output)
+    check_files([plant, link], csv=output)
     result = pidnn.excite(
-        plant, link, output, arm=arm, kind=kind, amplitudes=_by_name(amplitude, "--amplitude NAME=VALUE", float),
-        around=_by_name(around, "--around NAME=VALUE", float), limits=_by_name(limit, "--limit NAME=LOW:HIGH", _pair),
+        plant, link, output, arm=arm, kind=kind, amplitudes=by_name(amplitude, "--amplitude NAME=VALUE", float),
+        around=by_name(around, "--around NAME=VALUE", float), limits=by_name(limit, "--limit NAME=LOW:HIGH", _pair),
         duration=duration, hold=hold, sample_time=sample_time, speed=speed, on_start=None if json else _print_plan,
     )  # fmt: skip
     if json:
@@ -73,15 +68,3 @@ def _print_plan(plan: "Excitation") -> None:
 def _pair(text: str) -> tuple[float, float]:
     low, high = text.split(":")
     return float(low), float(high)
-
-
-def _by_name(texts: list[str] | None, usage: str, parse: Callable[[str], T]) -> dict[str, T]:
-    try:
-        values = {name.strip(): parse(value) for name, _, value in (text.rpartition("=") for text in texts or ())}
-        if "" not in values and len({name.casefold() for name in values}) == len(texts or ()):
-            return values
-    except ValueError:
-        pass
-    raise pidnn.InputError(
-        f"{' '.join(texts or ())}: write it as {usage}, with numbers such as 1.5, once for each name"
-    )

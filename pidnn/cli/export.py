@@ -1,11 +1,11 @@
-"""`pidnn export`"""
-
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from pidnn.cli.output import Json, Unchecked, print_json
+import pidnn
+from pidnn.cli.options import Json, Unchecked
+from pidnn.cli.output import print_json
 
 
 def export(
@@ -28,8 +28,6 @@ def export(
     json: Json = False,
 ) -> None:
     """Write a controller for a PLC, a microcontroller, a simulator or a Linux board."""
-    import pidnn
-
     result = pidnn.export(controller, target, output, name=name, precision=precision, link=link, unchecked=unchecked)
     if json:
         print_json(result)

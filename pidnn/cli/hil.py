@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import pidnn
-from pidnn.cli.output import Json, PlantArgument, Unchecked, check_endings, console, print_checks, print_json
+from pidnn.cli.options import Json, PlantArgument, Unchecked, check_files
+from pidnn.cli.output import console, print_checks, print_json
 
 if TYPE_CHECKING:
     from pidnn import HilResult
@@ -34,10 +35,7 @@ def hil(
     json: Json = False,
 ) -> None:
     """Test a controller against a simulated or real plant, with faults, and give a verdict."""
-    from pidnn_kernel.files.disk import check_outputs
-
-    check_outputs([output, report, junit], [plant, controller, link, scenario])
-    check_endings(csv=output, html=report, xml=junit)
+    check_files([plant, controller, link, scenario], csv=output, html=report, xml=junit)
     result = pidnn.hil(
         plant, controller, scenario, via=via, link=link, arm=arm, unchecked=unchecked, speed=speed, seed=seed
     )

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, cast
 import typer
 
 import pidnn
-from pidnn.cli.output import Json, check_endings, console, finish, print_checks, print_json, print_table
+from pidnn.cli.options import Json, check_files
+from pidnn.cli.output import console, finish, print_checks, print_json, print_table
 
 if TYPE_CHECKING:
     from pidnn_tuner.identification.result import Identification
@@ -35,10 +36,7 @@ def identify(
     json: Json = False,
 ) -> None:
     """Fit a model to logged data, and write it as a plant file unless it cannot be trusted."""
-    from pidnn_kernel.files.disk import check_outputs
-
-    check_outputs([output, report], [*logs, validate, signals])
-    check_endings(toml=output, html=report)
+    check_files([*logs, validate, signals], toml=output, html=report)
     moved, read, others, faults = (",".join(given or ()) for given in (actuators, sensors, disturbances, fault_codes))
     try:
         codes = [float(code) for code in faults.split(",") if code.strip()]

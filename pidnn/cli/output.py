@@ -2,8 +2,7 @@
 
 import sys
 from collections.abc import Iterable
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import typer
 
@@ -11,23 +10,6 @@ if TYPE_CHECKING:
     from rich.console import Console
 
     from pidnn_kernel.verdict import Check
-
-Json: TypeAlias = Annotated[bool, typer.Option("--json", help="Print one JSON object on standard output.")]
-PlantArgument: TypeAlias = Annotated[
-    str, typer.Argument(metavar="PLANT", help="A built-in plant's name, or a plant file.")
-]
-Unchecked: TypeAlias = Annotated[
-    bool, typer.Option("--unchecked", help="Accept a controller without a passed verdict. This is recorded.")
-]
-
-
-def check_endings(**paths: Path | None) -> None:
-    """Refuse an output named like a file of another kind, as in `html="report.pdf"`: it may well replace one."""
-    from pidnn_kernel.errors import InputError
-
-    for kind, path in paths.items():
-        if path and path.suffix[1:].lower() in {"csv", "html", "json", "pdf", "png", "toml", "xlsx", "xml"} - {kind}:
-            raise InputError(f"{path}: this output is {kind.upper()}. End its name in .{kind}.")
 
 
 def console(*, stderr: bool = False) -> "Console":

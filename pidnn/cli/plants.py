@@ -1,10 +1,10 @@
-"""`pidnn plants`."""
-
 from typing import Annotated
 
 import typer
 
-from pidnn.cli.output import Json, print_json, print_table
+import pidnn
+from pidnn.cli.options import Json
+from pidnn.cli.output import print_json, print_table
 
 
 def plants(
@@ -12,8 +12,6 @@ def plants(
     json: Json = False,
 ) -> None:
     """List the built-in plants, or print one as a file to edit."""
-    import pidnn
-
     if name is not None and json:
         print_json({"name": name.casefold(), "file": pidnn.builtin_text(name)})
     elif name is not None:

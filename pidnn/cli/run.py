@@ -3,7 +3,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from pidnn.cli.output import Json, Unchecked, check_endings, print_json
+import pidnn
+from pidnn.cli.options import Json, Unchecked, by_name, check_files
+from pidnn.cli.output import print_json
 
 if TYPE_CHECKING:
     from pidnn_runtime.loop.run import RunResult
@@ -21,15 +23,10 @@ def run(
     json: Json = False,
 ) -> None:
     """Run a controller on a device. Ctrl-C writes the safe values and stops."""
-    import pidnn
-    from pidnn_kernel.files.disk import check_outputs
-    from pidnn_runtime.loop.commands import parse_setpoints
-
-    check_outputs([log], [controller, link])
-    check_endings(csv=log)
+    check_files([controller, link], csv=log)
     result = pidnn.run(
-        controller, link, arm=arm, setpoints=parse_setpoints(setpoint or ()), duration=duration, log=log,
-        unchecked=unchecked, control=control, live=True,
+        controller, link, arm=arm, setpoints=by_name(setpoint, "--setpoint NAME=VALUE", float), duration=duration,
+        log=log, unchecked=unchecked, control=control, live=True,
     )  # fmt: skip
     print_json(result) if json else print(*_summary(result), sep="\n")
     if not result.ok:

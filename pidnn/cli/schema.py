@@ -1,11 +1,10 @@
-"""`pidnn schema`."""
-
 import json as json_text
 from typing import Annotated
 
 import typer
 
-from pidnn.cli.output import Json
+import pidnn
+from pidnn.cli.options import Json
 
 
 def schema(
@@ -13,6 +12,4 @@ def schema(
     json: Json = False,
 ) -> None:
     """Print the JSON Schema of a kind of file, for an editor."""
-    import pidnn
-
     print(json_text.dumps(pidnn.schema(kind), indent=None if json else 2))

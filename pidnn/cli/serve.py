@@ -5,7 +5,8 @@ from typing import Annotated
 import typer
 
 import pidnn
-from pidnn.cli.output import Json, PlantArgument, check_endings, console, print_json, print_table
+from pidnn.cli.options import Json, PlantArgument, check_files
+from pidnn.cli.output import console, print_json, print_table
 
 
 def serve(
@@ -27,10 +28,7 @@ def serve(
     json: Json = False,
 ) -> None:
     """Serve a plant as a Modbus TCP, Modbus RTU, serial or TCLab device, until Ctrl-C."""
-    from pidnn_kernel.files.disk import check_outputs
-
-    check_outputs([save_link, log], [plant, link, scenario])
-    check_endings(toml=save_link, csv=log)
+    check_files([plant, link, scenario], toml=save_link, csv=log)
     with pidnn.serve(
         plant, link, scenario=scenario, speed=speed, lock_step=lock_step, pty=pty, watchdog=watchdog, log=log, seed=seed
     ) as device:

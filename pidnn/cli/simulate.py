@@ -4,7 +4,8 @@ from typing import Annotated
 import typer
 
 import pidnn
-from pidnn.cli.output import Json, PlantArgument, check_endings, console, print_json, print_table
+from pidnn.cli.options import Json, PlantArgument, check_files
+from pidnn.cli.output import console, print_json, print_table
 
 
 def simulate(
@@ -18,10 +19,7 @@ def simulate(
     json: Json = False,
 ) -> None:
     """Run a controller against a plant, on the kernel that gets deployed."""
-    from pidnn_kernel.files.disk import check_outputs
-
-    check_outputs([output, plot], [plant, controller, scenario, disturbances])
-    check_endings(csv=output)
+    check_files([plant, controller, scenario, disturbances], plot, csv=output)
     trace = pidnn.simulate(plant, controller, scenario, disturbances=disturbances, seed=seed)
     if output:
         trace.save(output)

@@ -3,7 +3,9 @@ from typing import Annotated
 
 import typer
 
-from pidnn.cli.output import Json, print_json
+import pidnn
+from pidnn.cli.options import Json
+from pidnn.cli.output import print_json
 
 
 def tell(
@@ -16,7 +18,5 @@ def tell(
     COMMAND is set SENSOR=VALUE, manual ACTUATOR[=VALUE], auto ACTUATOR, track ACTUATOR, load [FILE], trip, resume,
     status or stop.
     """
-    import pidnn
-
     answer = pidnn.tell(control, " ".join(words))
     print_json({"answer": answer}) if json else print(answer)

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import pidnn
-from pidnn.cli.output import Json, PlantArgument, check_endings, console, finish, print_checks, print_json, print_table
+from pidnn.cli.options import Json, PlantArgument, check_files
+from pidnn.cli.output import console, finish, print_checks, print_json, print_table
 
 if TYPE_CHECKING:
     from pidnn import Controller, TuneResult
@@ -30,10 +31,7 @@ def tune(
     json: Json = False,
 ) -> None:
     """Tune a controller for a plant, and check it. Ctrl-C keeps the best so far."""
-    from pidnn_kernel.files.disk import check_outputs
-
-    check_outputs([output, report, checkpoint], [plant, disturbances])
-    check_endings(json=output, html=report)
+    check_files([plant, disturbances], checkpoint, json=output, html=report)
     result = tune_with_progress(
         plant, seed=seed, preset=preset, optimizer=optimizer, disturbances=disturbances, precision=precision,
         effort=effort, restarts=restarts, checkpoint=checkpoint, workers=workers, scheduler=scheduler,

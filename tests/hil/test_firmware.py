@@ -2,6 +2,7 @@
 
 import shlex
 import struct
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -55,7 +56,7 @@ def test_a_board_gives_the_outputs_and_status_of_the_python_controller(url):
 def test_emulate_runs_a_float64_controller_from_rest_in_either_precision(precision):
     needs.tool("arm-none-eabi-gcc"), needs.tool("qemu-system-arm")
     controller = full_controller(1, 1, "float64", disturbances=0)
-    local = controller.with_precision(precision)
+    local = pidnn.Controller(replace(controller.law, precision=precision))
     with pidnn.emulate(controller, precision) as chip:
         assert chip.precision == precision
         for measurement in (30, 31, 1e300, 29):

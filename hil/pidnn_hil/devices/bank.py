@@ -69,7 +69,7 @@ class Bank:
         self._writable = {table: bytearray(65536) for table in get_args(TableName)}
         for block in group(registers, 65536, link.keys.max_gap):
             self._readable[block.table][block.address : block.address + block.count] = b"\1" * block.count
-        read, moved = names((*signals.sensors, *signals.measured)), names(signals.actuators)
+        read, moved = names(signals.readings), names(signals.actuators)
         self._index = {name: index for members in (read, moved) for index, name in enumerate(members)}
         for (section, name), register in registers.items():
             if section not in _PLANT_OWNED:
@@ -196,7 +196,7 @@ def _written(pdu: bytes) -> tuple[int, bytes]:
 
 
 def _require_room(link: LinkFile, key: Key, index: int) -> None:
-    nominal, register = nominals((*link.signals.sensors, *link.signals.measured))[index], link.registers[key]
+    nominal, register = nominals(link.signals.readings)[index], link.registers[key]
     low, high = register.raw_range
     if not low - 1 <= register.to_raw(nominal) <= high + 1:
         raise InputError(

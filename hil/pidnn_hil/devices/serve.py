@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from pidnn_hil.devices.server import Server
+from pidnn_hil.options import require_positive
 from pidnn_hil.rig.faults import Faults, Weather
 from pidnn_hil.rig.manual import manual_station
 from pidnn_hil.rig.process import Process
@@ -98,12 +99,6 @@ def serve(
     return Device(loaded, link, chosen, None if lock_step else station.law.period / speed, pty, watchdog, log, seed)
 
 
-def require_positive(**options: float | None) -> None:
-    for name, value in options.items():
-        if value is not None and not 0 < value < math.inf:
-            raise InputError(f"--{name.replace('_', '-')}: must be a number above 0, not {value}")
-
-
 class Device:
     """A plant that is being served. See `serve`."""
 
@@ -158,7 +153,7 @@ class Device:
             self._server.requests,
             self._behind,
             self._watchdog_trips,
-            dict(zip(names((*signals.sensors, *signals.measured)), sample.readings, strict=True)),
+            dict(zip(names(signals.readings), sample.readings, strict=True)),
             dict(zip(names(signals.actuators), self.process.outputs, strict=True)),
         )
 

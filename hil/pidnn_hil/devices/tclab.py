@@ -18,7 +18,7 @@ class TclabSession:
 
     def __init__(self, link: LinkFile, process: Process) -> None:
         signals = link.signals
-        read, moved = names((*signals.sensors, *signals.measured)), names(signals.actuators)
+        read, moved = names(signals.readings), names(signals.actuators)
         self._index = {
             channel: (moved if section == "actuators" else read).index(name)
             for (section, name), channel in link.channels.items()

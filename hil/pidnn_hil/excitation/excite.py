@@ -9,8 +9,8 @@ from typing import Any, TypeVar, get_args
 
 import numpy as np
 
-from pidnn_hil.devices.serve import require_positive
 from pidnn_hil.excitation.plan import DEFAULT_HOLD, Kind, Plan, make_plan
+from pidnn_hil.options import require_positive
 from pidnn_hil.rig.manual import manual_station
 from pidnn_kernel.arrays import Floats
 from pidnn_kernel.errors import InputError, LinkError

@@ -4,13 +4,13 @@ import time
 from dataclasses import replace
 from typing import Any, Literal, TypeAlias, get_args
 
-from pidnn_hil.devices.serve import require_positive
 from pidnn_hil.harness.case import Case
 from pidnn_hil.harness.checks import link_checks, model_checks, run_checks
 from pidnn_hil.harness.real import on_device
 from pidnn_hil.harness.record import Record
 from pidnn_hil.harness.result import HilResult
 from pidnn_hil.harness.simulated import in_lock_step, on_engine
+from pidnn_hil.options import require_positive
 from pidnn_kernel.controller import Controller, as_controller
 from pidnn_kernel.errors import CheckError, InputError
 from pidnn_kernel.files.disk import PathLike

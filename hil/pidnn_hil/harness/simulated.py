@@ -72,7 +72,7 @@ def in_lock_step(case: Case, link: LinkFile | None, controller: Controller | Non
     with np.errstate(invalid="ignore"):
         wrong = ~np.isnan(seen) & ~(np.abs(seen - given) <= _steps(link, read) + 2.0**-23 * np.abs(given))
     # Far outside the valid range a register may be at its end. The controller uses no such value.
-    low, high = np.array([signal.valid_range for signal in (*signals.sensors, *signals.measured)]).T
+    low, high = np.array([signal.valid_range for signal in signals.readings]).T
     stale = np.flatnonzero((wrong & (low <= seen) & (seen <= high)).any(axis=1))
     return Record(
         trace, ticks, truth, held, tally, resolution, np.flatnonzero(failed), stale, bench.weather.injected, events

@@ -45,7 +45,7 @@ class Faults:
         signals, sample_time = plant.signals, plant.sample_time
         if len(scenario.faults) > MAX_FAULTS:
             raise InputError(f"{plant.source}: faults: more than {MAX_FAULTS}. Give one a share of frames as its size.")
-        read, moved = names((*signals.sensors, *signals.measured)), names(signals.actuators)
+        read, moved = names(signals.readings), names(signals.actuators)
         readings, actuators, link = [], [], []
         for number, fault in enumerate(scenario.faults):
             where = f"{plant.source}: faults[{number}]"

@@ -14,7 +14,7 @@ _BLOCK = 512
 
 def noise_scales(plant: LoadedPlant, run: Run) -> Floats:
     """The deviation of each channel: sensors, measured disturbances, then the model's noise inputs."""
-    read = [signal.noise for signal in (*plant.signals.sensors, *plant.signals.measured)]
+    read = [signal.noise for signal in plant.signals.readings]
     scales = np.append(read, np.ones(plant.graph.noise_count if plant.graph else 0))
     return np.zeros(len(scales)) if run.noise_seed is None else scales
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from pidnn_kernel.controller import Controller
 from pidnn_kernel.errors import InputError, LinkError
-from pidnn_kernel.signals import Disturbance, Sensor, Signals
+from pidnn_kernel.signals import Signals
 from pidnn_runtime.links.link import Reading
 from pidnn_runtime.loop.events import log
 
@@ -22,12 +22,11 @@ def require_armable(controller: Controller, *, unchecked: bool = False) -> None:
 
 def bad_readings(signals: Signals, reading: Reading) -> list[str]:
     """The readings that are outside their valid range, in words."""
-    read: tuple[Sensor | Disturbance, ...] = (*signals.sensors, *signals.measured)
     return [
         f"{signal.name} gives no reading"
         if math.isnan(value)
         else f"{signal.name} reads {value:g}, outside {signal.valid_range[0]:g} to {signal.valid_range[1]:g}"
-        for signal, value in zip(read, (*reading.measurements, *reading.disturbances), strict=True)
+        for signal, value in zip(signals.readings, (*reading.measurements, *reading.disturbances), strict=True)
         if not signal.valid_range[0] <= value <= signal.valid_range[1]
     ]
 

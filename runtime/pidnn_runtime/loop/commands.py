@@ -1,7 +1,7 @@
 """An operator's commands, from the terminal or the control socket, to a running loop."""
 
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Self
@@ -43,16 +43,6 @@ class Deployed:
     @classmethod
     def of(cls, controller: Controller, tick: int) -> Self:
         return cls(controller.source, controller.hash, controller.passed, tick)
-
-
-def parse_setpoints(assignments: Iterable[str]) -> dict[str, float]:
-    setpoints = {}
-    for text in assignments:
-        name, _, value = (part.strip() for part in text.rpartition("="))
-        if not name or name in setpoints:
-            raise InputError(f"--setpoint {text}: write it as NAME=VALUE, once for each sensor")
-        setpoints[name] = _number(value, f"--setpoint {text}")
-    return setpoints
 
 
 def _number(text: str, where: str) -> float:

@@ -28,7 +28,7 @@ from pidnn_hil.firmware.qemu import QEMU
 from pidnn_runtime.exports.c import CORTEX_M4_FLAGS
 from pidnn_runtime.exports.vectors import make_vectors
 
-BOARD = needs.ROOT / "hil/pidnn_hil/firmware/c"
+BOARD = needs.ROOT / "runtime/pidnn_runtime/exports/templates/firmware"
 BOARD_FLAGS = ("-I", BOARD, "-T", BOARD / "mps2_an386.ld", BOARD / "mps2_an386.c")
 CASES = {f"s{s}x{a}_{precision}": (s, a, precision) for s, a in SIZES for precision in ("float32", "float64")}
 # Each can fuse a multiplication and an addition, and is left to its compiler's default, which does.

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from pidnn_hil.firmware.build import FIRMWARE_NAME, firmware_files
 from pidnn_kernel.controller import Controller, as_controller
 from pidnn_kernel.errors import InputError
 from pidnn_kernel.files.disk import PathLike
@@ -12,6 +11,7 @@ from pidnn_kernel.files.schema import convert, find_name
 from pidnn_kernel.law.law import Precision
 from pidnn_runtime.exports.c import arduino_files, c_files, flash_bytes, state_bytes
 from pidnn_runtime.exports.design import Design, Files
+from pidnn_runtime.exports.firmware import FIRMWARE_NAME, firmware_files
 from pidnn_runtime.exports.fmu import fmu_files
 from pidnn_runtime.exports.folder import write_folder
 from pidnn_runtime.exports.plc import plcopen_files, scl_files, st_files
