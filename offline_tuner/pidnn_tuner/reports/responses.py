@@ -11,8 +11,8 @@ from pidnn_kernel.controller import Controller
 from pidnn_kernel.signals import spans
 from pidnn_tuner.analysis.plant_set import Case
 from pidnn_tuner.analysis.response import Loop, feedback_response
-from pidnn_tuner.engine.closed_loop import ClosedLoop
-from pidnn_tuner.tuning.scores import settle, trial_run
+from pidnn_tuner.engine.closed_loop import ClosedLoop, Outcome
+from pidnn_tuner.tuning.scores import scenario_runs, settle, trial_run
 from pidnn_tuner.tuning.trials import Trial
 
 _MOST_FREQUENCIES = 1024
@@ -57,6 +57,8 @@ class Contender:
     loops: tuple[Loop, ...]
     """One for each plant of the set."""
     responses: tuple[Response, ...]
+    scenarios: dict[str, Outcome]
+    """The runs that the goals name."""
 
     @classmethod
     def of(
@@ -72,7 +74,9 @@ class Contender:
         holds = [settle(loop, controller, trial).hold for trial in trials]
         # All run as long as the slowest needs, since they share a time axis.
         responses = (Response.of(loop, controller, *pair, 3 * max(holds)) for pair in zip(trials, holds, strict=True))
-        return cls(name, colour, controller, loops, tuple(responses))
+        runs = scenario_runs(loop.plant, controller.setpoints)
+        scenarios = {title: loop.run(controller, run, full_trace=True) for title, run in runs.items()}
+        return cls(name, colour, controller, loops, tuple(responses), scenarios)
 
     def of_kind(self, kind: str) -> list[Response]:
         return [response for response in self.responses if response.trial.kind == kind]

@@ -15,7 +15,7 @@ from pidnn_tuner.reports.figures import BLUE, GREY, ORANGE, RED, label, legend, 
 
 @styled()
 def plot_trace(trace: Trace, path: PathLike | None = None) -> Figure:
-    """Plot sensors beside their set points on the left; actuators, and disturbances that move, on the right.
+    """Plot sensors beside their set points on the left, actuators on the right, and disturbances that move below.
 
     Parameters
     ----------
@@ -35,7 +35,11 @@ def plot_trace(trace: Trace, path: PathLike | None = None) -> Figure:
         raise InputError(f"trace: expected what pidnn.simulate returns, or a result's .trace, not {trace!r:.80}")
     signals, time = trace.signals, trace.time
     moving = [k for k, values in enumerate(trace.disturbances.T) if (values != values[:1]).any()]
-    counts = len(signals.sensors), len(signals.actuators) + len(moving)
+    counts, places = [len(signals.sensors), len(signals.actuators)], []
+    for _ in moving:
+        side = int(counts[1] <= counts[0])
+        places.append((counts[side], side))
+        counts[side] += 1
     figure, axes = panels(max(counts), 2)
     for ax, sensor, wanted, values in zip(
         axes[:, 0], signals.sensors, trace.setpoints.T, trace.measurements.T, strict=False
@@ -49,9 +53,9 @@ def plot_trace(trace: Trace, path: PathLike | None = None) -> Figure:
             if (abs(values - limit) < 0.02 * actuator.span).any():
                 ax.axhline(limit, color=RED, linestyle=":", linewidth=1, label="limit")
         ax.set_ylabel(label(actuator))
-    for ax, k in zip(axes[len(signals.actuators) :, 1], moving, strict=False):
-        line(ax, time, trace.disturbances[:, k], color=GREY, label="disturbance")
-        ax.set_ylabel(label(signals.disturbances[k]))
+    for place, k in zip(places, moving, strict=True):
+        line(axes[place], time, trace.disturbances[:, k], color=GREY, label="disturbance")
+        axes[place].set_ylabel(label(signals.disturbances[k]))
     for column, count in zip(axes.T, counts, strict=True):
         column[count - 1].set_xlabel(f"time [{signals.time_unit}]")
         column[count - 1].tick_params(labelbottom=True)

@@ -18,6 +18,7 @@ from pidnn_tuner.analysis.loop import frequency_goals
 from pidnn_tuner.analysis.plant_set import Case, plant_set
 from pidnn_tuner.analysis.response import Kind, Loop
 from pidnn_tuner.analysis.tables import margin_tables, matrix_table, plant_tables
+from pidnn_tuner.engine.closed_loop import ClosedLoop
 from pidnn_tuner.engine.threads import one_blas_thread
 from pidnn_tuner.plants.plant import LoadedPlant
 from pidnn_tuner.reports import tuning_plots as plots
@@ -25,7 +26,7 @@ from pidnn_tuner.reports.figures import BLUE, ORANGE
 from pidnn_tuner.reports.page import Block, Section, Table, write_page
 from pidnn_tuner.reports.responses import Contender, Response
 from pidnn_tuner.reports.trace_plot import plot_trace
-from pidnn_tuner.tuning.scores import goal_loop, scenario_runs
+from pidnn_tuner.tuning.scores import goal_loop
 from pidnn_tuner.tuning.trials import shown_trials
 from pidnn_tuner.tuning.tune import tune
 
@@ -103,8 +104,8 @@ def _sections(analysis: Analysis, controller: Controller, history: History | Non
     if contenders[0].of_kind("load"):
         text = "A step added to each actuator, and a step in each disturbance. Sensors are in spans, per span of load."
         yield Section("Load responses", [text, plots.response_grid(contenders, "load", "sensors")])
-    for name, run in scenario_runs(plant, controller.setpoints).items():
-        yield Section(f"Scenario {name}", [plot_trace(loop.run(controller, run, full_trace=True).trace)])
+    for name, outcome in contenders[0].scenarios.items():
+        yield Section(f"Scenario {name}", [_scenario_table(loop, name, contenders), plot_trace(outcome.trace)])
     if contenders[0].loops[0].closed.stable:
         text = "Largest singular values in scaled units, on the nominal plant at each operating point."
         yield Section("Sensitivity", [text, plots.sensitivity_curves(contenders, cases, frequency_goals(plant))])
@@ -174,6 +175,15 @@ def _summary(plant: LoadedPlant, contenders: Sequence[Contender]) -> Table:
     columns = [figures(contender) for contender in contenders]
     rows = [(name, *(column[name] for column in columns)) for name in columns[0]]
     return Table(("", *(contender.name for contender in contenders)), rows, "Nominal plant, scaled, per unit step")
+
+
+def _scenario_table(loop: ClosedLoop, name: str, contenders: Sequence[Contender]) -> Table:
+    runs = [contender.scenarios[name].figures for contender in contenders]
+    rows = [
+        (figure, *(float(run[loop.tally.column(figure)]) if run[0] == 1 else "diverges" for run in runs))
+        for figure in ("cost", *(f"limit {limit}" for limit in loop.plant.goals.limits))
+    ]
+    return Table(("", *(contender.name for contender in contenders)), rows)
 
 
 def _peak(loop: Loop, kind: Kind) -> float | str:

@@ -96,7 +96,7 @@ def _goal_check(loop: ClosedLoop, goal: TimeGoal, runs: dict[str, Floats]) -> Ch
     limit = 1e-4 if goal.on_steps and not goal.limit else goal.sign * limits[worst]
     detail = f"in {worst}" if goal.sign > 0 else f"a lower limit; in {worst}"
     if goal.baseline:
-        detail += f"; the limit is {goal.limit:g} times that of {goal.baseline}"
+        detail += f"; the limit is {f'{goal.limit:g} times ' * (goal.limit != 1)}that of {goal.baseline}"
     return _check(goal.name, goal.sign * values[worst], limits[worst], values[worst] <= limit, detail)
 
 

@@ -86,7 +86,10 @@ class Polish:
                 return
             slopes = self.problem.slopes(self.x, np.zeros(0, dtype=np.int64), False)
             hessian = self._hessian + stiffness * np.eye(len(self.x))
-            trials, _ = self._trials(replace(slopes, gradient=0 * slopes.gradient), hessian, min(here[2] / 4, 0.01))
+            # Aim about as far inside each one. The same value would be a long way on one that hardly moves.
+            steepness = np.linalg.norm(slopes.jacobian, axis=1) + 1e-300
+            insets = min(here[2] / 4, 0.01) * np.minimum(steepness / steepness[slopes.values.argmax()], 1)
+            trials, _ = self._trials(replace(slopes, gradient=0 * slopes.gradient), hessian, insets)
             summaries = self.problem.summary(trials)
             best = np.lexsort((summaries[:, 1], np.maximum(summaries[:, 2], 0), summaries[:, 0]))[0]
             if summaries[best, 0] or summaries[best, 2] > 0.97 * here[2]:
@@ -94,7 +97,7 @@ class Polish:
             if not summaries[best, 0] and summaries[best, 2] < here[2]:
                 self.x, here = trials[best], summaries[best]
 
-    def _trials(self, here: Slopes, hessian: Floats, inset: float = 0.0) -> tuple[Floats, Floats]:
+    def _trials(self, here: Slopes, hessian: Floats, inset: Floats | float = 0.0) -> tuple[Floats, Floats]:
         """Points along the path to the quadratic model's optimum, and the constraints' multipliers there."""
         solve = _quadratic_program(hessian, here, self._bounds, self._bounds @ self.x - self._edges)
         step, weights = solve(here.values + inset)

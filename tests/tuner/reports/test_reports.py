@@ -112,3 +112,21 @@ def test_a_plant_that_rests_at_a_limit_is_stepped_where_it_has_room_and_once_for
     page = (tmp_path / "r.html").read_text(encoding="utf-8")
     assert [text for text in pictures(page)[0].itertext() if text.startswith("step on")] == ["step on y1"]
     assert "from rest at a point off the limits" in page
+
+
+def test_a_users_cost_and_limits_are_shown_for_each_controller(tmp_path):
+    goals = """
+        [scenarios.up]
+        duration = 400
+        score_from = 300
+        events = [{ setpoint.y1 = 2 }]
+        [goals]
+        scenarios = ["up"]
+        cost = "mean(u1)"
+        limits.level = { of = "max(y1)", max = 3 }
+    """
+    plant = transfer_plant([["gain = 4, lags = [10]"]], goals)
+    exact, proportional = pidnn.Controller.from_gains(0.25, 0.05), pidnn.Controller.from_gains(0.25, 0.0)
+    pidnn.write_report(tmp_path / "r.html", plant, exact, compare=proportional)
+    words = re.sub("<[^>]*>", " ", (tmp_path / "r.html").read_text(encoding="utf-8")).split()
+    assert "cost 0.5 0.25 limit level 2 1" in " ".join(words)
