@@ -1,5 +1,6 @@
 """Samples per second of `pidnn.hil`, verdict included, beside the same closed loop in python-control."""
 
+import copy
 import os
 import subprocess
 import sys
@@ -42,9 +43,9 @@ def main():
     plant = pidnn.load_plant("wood-berry")
     controller = pidnn.Controller.from_gains(KP, KI, sample_time=DT, signals=plant.signals)
 
-    def ours(samples, via="sim", **more):
+    def ours(samples, via="sim", first=False, **more):
         scenario = {"duration": samples * DT, "events": [{"setpoint": {"top": 1}}], **more}
-        result = pidnn.hil(plant, controller, scenario, via=via)
+        result = pidnn.hil(copy.copy(plant) if first else plant, controller, scenario, via=via)
         assert result.passed, result
         return result.trace.measurements
 
@@ -63,7 +64,9 @@ def main():
 
     for samples in (5000, 100_000, 1_000_000):
         compare("`hil --via sim`", samples, "100x", repeats=7)
-    compare("`hil --via sim` with a fault, in the runtime's loop", 20_000, faults=[{"kind": "stuck", "until": 5}])
+    compare("`hil --via sim`, the first run on a loaded plant", 5000, "100x", repeats=7, first=True)
+    stuck = [{"kind": "stuck", "until": 5}]
+    compare("`hil --via sim` with a fault, in the runtime's loop", 20_000, "100x", faults=stuck)
     for via in ("modbus-tcp", "modbus-rtu", "serial"):
         compare(f"`hil --via {via}`", 5000, via=via)
 

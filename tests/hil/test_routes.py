@@ -59,6 +59,13 @@ def test_the_engine_gives_the_trace_of_the_runtime_loop(tanks, pi):
     )
 
 
+def test_they_agree_on_a_disturbance_that_ramps(tanks, pi, tmp_path):
+    (tmp_path / "draw.csv").write_text("time,draw\n0,0\n10,0.5\n20,0.5\n30,-0.2\n40,0\n")
+    case = Case.of(tanks, pi, {"duration": 40, "disturbances": str(tmp_path / "draw.csv")}, 7, real=False)
+    assert case.run.slopes.any()
+    assert_same(on_engine(case).trace, in_lock_step(case, None).trace, 1e-10)
+
+
 def test_they_also_agree_on_a_nonlinear_model_with_its_own_noise(tmp_path):
     (tmp_path / "reactor.toml").write_text(REACTOR)
     scenario = {"duration": 400, "events": [{"at": 1, "setpoint": {"y": 1.5}}]}

@@ -4,7 +4,7 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from typing import TypeAlias, TypeVar
 
 import msgspec
 
@@ -17,6 +17,8 @@ from pidnn_runtime.links.link import Link, Reading
 from pidnn_runtime.links.link_file import LinkFile
 
 T = TypeVar("T")
+Fault: TypeAlias = Callable[[], str | None]
+"""Names the fault that hits the next exchange, if any."""
 # A healthy exchange may take as long as a busy machine needs. One that is hit fails however long it waits.
 _PATIENT, _HASTY = 10.0, 0.002
 _SERVER_WAIT = 1.0
@@ -34,7 +36,7 @@ class VirtualLine(Endpoint):
 class DirectLink:
     """The plant in the same thread, without rounding."""
 
-    def __init__(self, process: Process, fault: Callable[[], str | None]) -> None:
+    def __init__(self, process: Process, fault: Fault | None) -> None:
         self._process, self._fault = process, fault
         self._sensors = len(process.signals.sensors)
         self.resolution = [0.0] * len(process.outputs)
@@ -56,7 +58,7 @@ class DirectLink:
         pass
 
     def _cross(self) -> None:
-        if kind := self._fault():
+        if self._fault and (kind := self._fault()):
             raise _injected(kind)
 
 
@@ -66,7 +68,7 @@ class WiredLink:
     So the outcome depends on the scenario and the seed, and never on how busy the machine is.
     """
 
-    def __init__(self, stack: ExitStack, link: LinkFile, process: Process, fault: Callable[[], str | None]) -> None:
+    def __init__(self, stack: ExitStack, link: LinkFile, process: Process, fault: Fault | None) -> None:
         self._fault, self._tcp = fault, link.endpoint.scheme == "modbus-tcp"
         self._kind: str | None = None
         self._server = Server(link, process, pty=not self._tcp, latching=False, fault=lambda: self._kind)
@@ -90,7 +92,7 @@ class WiredLink:
     def _call(self, exchange: Callable[[], T]) -> T:
         if self._server.failure:
             raise self._server.failure
-        self._kind = self._fault()
+        self._kind = self._fault() if self._fault else None
         if self._kind is None:
             return exchange()
         # A connection that is dropped fails at once.
@@ -112,7 +114,7 @@ def _injected(kind: str) -> LinkError:
 
 
 @contextmanager
-def open_route(link: LinkFile | None, process: Process, fault: Callable[[], str | None]) -> Iterator[Link]:
+def open_route(link: LinkFile | None, process: Process, fault: Fault | None) -> Iterator[Link]:
     """A link to `process`: direct, or with the protocol and the registers of `link` on loopback or a pty."""
     if link is None:
         yield DirectLink(process, fault)

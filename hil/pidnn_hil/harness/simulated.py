@@ -2,6 +2,7 @@
 
 from array import array
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -19,10 +20,13 @@ from pidnn_runtime.links.link_file import LinkFile, needed_keys
 from pidnn_runtime.loop.loop import Loop, Row, Tally
 from pidnn_tuner.tuning.scores import goal_loop
 
+# Printing a plant as C takes longer than a short run, and a suite of tests uses one plant many times.
+_engine = lru_cache(maxsize=4)(goal_loop)
+
 
 def on_engine(case: Case) -> Record:
     """Only for a case without faults, in which the runtime's loop adds nothing to the kernel."""
-    trace = goal_loop(case.plant).run(case.controller, case.run, full_trace=True).trace
+    trace = _engine(case.plant).run(case.controller, case.run, full_trace=True).trace
     samples, sensors = trace.measurements.shape
     truth, scales = trace.measurements, noise_scales(case.plant, case.run)
     if scales[:sensors].any():
@@ -38,14 +42,14 @@ def in_lock_step(case: Case, link: LinkFile | None, controller: Controller | Non
     plant, run, signals = case.plant, case.run, case.controller.signals
     substeps = None
     if plant.graph and not plant.graph.exact:
-        substeps = goal_loop(plant).run(case.controller, run).substeps
+        substeps = _engine(plant).run(case.controller, run).substeps
     bench = _Bench(case, Process(plant, run, case.faults, case.seed, signals.actuators, substeps))
     controller = controller or Controller(case.controller.law)
     measured = [disturbance.measured for disturbance in plant.signals.disturbances]
     controller.start(run.point.actuators)
     controller.step(run.point.measurements, run.point.measurements, run.point.disturbances[measured])
     with (
-        open_route(link, bench.process, bench.fault) as route,
+        open_route(link, bench.process, bench.fault if case.faults.link else None) as route,
         noting_events(lambda: bench.process.sample.tick * plant.sample_time, quiet=True) as events,
     ):
         loop = Loop(
@@ -107,7 +111,7 @@ class _Bench:
 
     def note(self, row: Row) -> None:
         sample = self.process.sample
-        self.rows.extend([
+        self.rows.fromlist([
             *row.setpoints, *row.measurements, *row.disturbances, *sample.readings,
             *row.outputs, *self.process.outputs, *sample.truth, row.status, row.link_fault,
         ])  # fmt: skip

@@ -80,10 +80,11 @@ class Spoiler:
         longest = max((int(window.size) for window in windows if window.kind == "delay"), default=0)
         self._history = deque([rest], maxlen=longest + 1)
         self._last = rest
+        self._end = max((window.end for window in windows), default=0)
         self._random = random.Random(seed)
 
     def __call__(self, tick: int, values: Sequence[float]) -> Sequence[float]:
-        if not self._windows:
+        if tick >= self._end:
             return values
         self._history.append(values)
         spoiled = list(values)

@@ -2,13 +2,14 @@
 
 import math
 import time
-from bisect import bisect_right
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import repeat
+from itertools import count, repeat
+from operator import add, mul
 from typing import Any, NamedTuple
 
 import msgspec
+import numpy as np
 
 from pidnn_hil.rig.faults import Faults, Spoiler
 from pidnn_hil.rig.noise import noise_scales, stream
@@ -54,15 +55,16 @@ class Process:
         self.written: set[int] = set()
         """The actuators that were written since the last sample."""
         self.last_beat: float | None = None
-        self._run, self._starts = run, run.starts.tolist()
-        self._values, self._slopes = run.values.tolist(), run.slopes.tolist()
+        self._schedule, self._has_outputs = _schedule(run), bool(plant.output_names)
+        self._stops = [(actuator.min, actuator.max) for actuator in signals.actuators]
         self._plant: Any = plant.start(run.point)
         if plant.graph and substeps:
             self._plant = GraphPlant(replace(plant.graph, substeps=substeps), run.point, plant.graph.parameters, None)
         self._sensors, self._inputs = len(signals.sensors), len(signals.sensors) + len(signals.actuators)
         self._measured = [self._inputs + k for k, signal in enumerate(signals.disturbances) if signal.measured]
         scales = noise_scales(plant, run)
-        self._noise = stream(run.noise_seed or 0, scales) if scales.any() else repeat(scales.tolist())
+        self._noise = stream(run.noise_seed or 0, scales) if scales.any() else None
+        self._draws: list[float] = scales.tolist()
         truth = self._truth(self._plant.reset())
         rest = [*truth[: self._sensors], *(run.point.disturbances[k - self._inputs] for k in self._measured)]
         self._spoil_readings = Spoiler(faults.readings, rest, 3 * seed)
@@ -73,7 +75,7 @@ class Process:
         """Set some actuators, by index. Sets none and returns False if a value is not finite."""
         if not all(map(math.isfinite, outputs.values())):
             return False
-        self.outputs = [outputs.get(h, value) for h, value in enumerate(self.outputs)]
+        self.outputs = [*map(outputs.get, count(), self.outputs)]
         self.written.update(outputs)
         if beat:
             self.last_beat = time.monotonic()
@@ -83,23 +85,34 @@ class Process:
         """Let one sample pass."""
         tick, channels = self.sample.tick, self._channels
         self.written = set()
-        wanted = zip(self._spoil_outputs(tick, self.outputs), self.signals.actuators, strict=True)
-        positions = [min(max(value, actuator.min), actuator.max) for value, actuator in wanted]
-        loaded = zip(positions, self.strengths, channels[self._sensors : self._inputs], strict=True)
-        inputs = [position * strength + load for position, strength, load in loaded]
-        model_noise = self._draws[len(self.sample.readings) :]
-        sensors = self._plant.step(inputs, channels[self._inputs :], *([model_noise] if model_noise else []))
+        wanted = zip(self._spoil_outputs(tick, self.outputs), self._stops, strict=False)
+        positions = [low if value < low else high if value > high else value for value, (low, high) in wanted]
+        inputs = [*map(add, map(mul, positions, self.strengths), channels[self._sensors : self._inputs])]
+        if model_noise := self._draws[len(self.sample.readings) :]:
+            sensors = self._plant.step(inputs, channels[self._inputs :], model_noise)
+        else:
+            sensors = self._plant.step(inputs, channels[self._inputs :])
         self._observe(tick + 1, self._truth(sensors), positions)
 
     def _truth(self, sensors: Floats) -> list[float]:
-        return [*sensors.tolist(), *self._plant.outputs.tolist()]
+        return [*sensors.tolist(), *self._plant.outputs.tolist()] if self._has_outputs else sensors.tolist()
 
     def _observe(self, tick: int, truth: list[float], positions: Sequence[float]) -> None:
-        k = min(tick, self._run.samples - 1)
-        knot = bisect_right(self._starts, k) - 1
-        elapsed = k - self._starts[knot]
-        self._channels = [v + slope * elapsed for v, slope in zip(self._values[knot], self._slopes[knot], strict=True)]
-        self._draws = next(self._noise)
-        clean = truth[: self._sensors] + [self._channels[k] for k in self._measured]
-        noisy = [value + noise for value, noise in zip(clean, self._draws, strict=False)]
-        self.sample = Sample(tick, self._channels[: self._sensors], truth, self._spoil_readings(tick, noisy), positions)
+        self._channels = channels = next(self._schedule)
+        readings = [*truth[: self._sensors], *map(channels.__getitem__, self._measured)]
+        if self._noise:
+            self._draws = next(self._noise)
+            readings = [*map(add, readings, self._draws)]
+        self.sample = Sample(tick, channels[: self._sensors], truth, self._spoil_readings(tick, readings), positions)
+
+
+def _schedule(run: Run) -> Iterator[list[float]]:
+    """The run's channels at each sample. After its end the last values hold."""
+    lengths = np.diff(run.starts, append=run.samples).tolist()
+    for length, values, slopes in zip(lengths, run.values.tolist(), run.slopes.tolist(), strict=True):
+        if any(slopes):
+            for elapsed in range(length):
+                yield (last := [value + slope * elapsed for value, slope in zip(values, slopes, strict=True)])
+        else:
+            yield from repeat(last := values, length)
+    yield from repeat(last)
