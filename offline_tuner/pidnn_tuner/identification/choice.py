@@ -27,8 +27,10 @@ class Candidate:
     """A fit, and the mean square of its simulation error on each quarter of the log when that is held out."""
 
     def __init__(self, fit: Fit) -> None:
-        quarters, restore = blocks(len(fit.errors), FOLDS), fit.problem.with_drift
-        errors = [np.var(restore(fit.errors - fit.noise * fit.without(out) @ fit.slopes)[out]) for out in quarters]
+        quarters = blocks(len(fit.errors), FOLDS)
+        shifts = fit.noise * np.array([fit.without(out) for out in quarters])
+        left = fit.problem.with_drift(fit.errors - shifts @ fit.slopes)
+        errors = [own[out].var() for own, out in zip(left, quarters, strict=True)]
         # Where a model leaves more than noise, as on any nonlinear plant, its last few percent mean nothing.
         self.fit, self.errors = fit, np.array(errors) + (1e-4 if only_noise(fit.errors) else _LINEARITY) ** 2
         self.error = float(self.errors.mean())
@@ -82,7 +84,7 @@ def _first_order(runs: Sequence[Run]) -> tuple[Fit, Pace]:
 
     def around(pace: Pace) -> Family:
         # The prior pulls a weak path's lag towards the strongest one's.
-        return family("first order", pace.delays, [[Mode(("lag",), (pace.lag,))]] * count, length)
+        return family("first order", pace.delays, [[Mode("lag", (pace.lag,))]] * count, length)
 
     rough = Problem(runs, memory, pace, [run.starts_at_rest(pace.lag) for run in runs])
     fit = refine(Fit(rough, around(pace), np.append(pace.delays, np.log(pace.lags)), effective_noise(errors)), steps=4)
@@ -111,23 +113,23 @@ def _fits(first: Fit, lag: float) -> list[Fit]:
         fits.append(reduce(lambda a, b: b if b.errors @ b.errors < 0.7 * a.errors @ a.errors else a, tried))
         return fits[-1]
 
-    def pairs(kinds: tuple[Kind, ...], slow: Floats, quick: Floats) -> list[list[Mode]]:
+    def pairs(kind: Kind, slow: Floats, quick: Floats) -> list[list[Mode]]:
         means = np.sqrt(slow * quick)
-        return [[Mode(kinds, shape)] for shape in zip(means, (slow + quick) / 2 / means, strict=True)]
+        return [[Mode(kind, shape)] for shape in zip(means, (slow + quick) / 2 / means, strict=True)]
 
     # Part of what looked like dead time may be a second lag, ringing, or an inverse response.
     short = np.clip(delays / 2, np.maximum(0.3, lags / 20), np.maximum(0.3, lags))
-    ringing = [[Mode(("pair",), (own, 0.4))] for own in lags / 2 + delays / 2]
-    second = attempt("second order", (delays / 2, pairs(("pair",), lags, short)), (delays / 3, ringing))
+    ringing = [[Mode("pair", (own, 0.4))] for own in lags / 2 + delays / 2]
+    second = attempt("second order", (delays / 2, pairs("pair", lags, short)), (delays / 3, ringing))
     early, shapes = second.parameters[:count], np.exp(second.parameters[count:]).reshape(-1, 2)
     if lag > length / 20:
-        ramps = [[Mode(("ramp",), (max(delay / 2, 1),))] for delay in delays]
+        ramps = [[Mode("ramp", (max(delay / 2, 1),))] for delay in delays]
         errors = attempt("integrating with a lag", (delays / 2, ramps)).errors
         if errors @ errors < 3 * first.errors @ first.errors:
-            attempt("integrating", (delays, [[Mode(("integrator",), ())]]))
+            attempt("integrating", (delays, [[Mode("integrator", ())]]))
     if lag < length / 4 and not any(only_noise(fit.errors) for fit in fits):
-        leads = [[Mode(("pair", "rate"), tuple(shape))] for shape in shapes]
-        attempt("second order with a lead", (early, leads), (0 * delays, pairs(("pair", "rate"), lags, short)))
+        leads = [[Mode("lead", tuple(shape))] for shape in shapes]
+        attempt("second order with a lead", (early, leads), (0 * delays, pairs("lead", lags, short)))
     if lag < length / 8 and not any(only_noise(fit.errors) for fit in fits):
         run = max(problem.runs, key=lambda run: len(run.sensor))
         if modes := subspace_modes(run, early, int(max(1, min(lag / 4, length / 60 / (count + 1))))):

@@ -8,14 +8,14 @@ import numpy as np
 
 from pidnn_kernel.arrays import Floats
 from pidnn_tuner.identification.families import Family
-from pidnn_tuner.identification.fitting import Fit, effective_noise
+from pidnn_tuner.identification.fitting import Fit, effective_noise, solve
 from pidnn_tuner.identification.problem import Run
 
 FOLDS, BLOCKS = 4, 16
 
 
 def blocks(length: int, count: int) -> list[slice]:
-    return [slice(*ends) for ends in pairwise(np.arange(count + 1) * length // count)]
+    return [slice(*ends) for ends in pairwise(k * length // count for k in range(count + 1))]
 
 
 @dataclass(frozen=True)
@@ -31,31 +31,29 @@ class FreeRun:
 def free_run(family: Family, parameters: Floats, weights: Floats, run: Run, lag: float) -> FreeRun:
     forced = weights @ family.responses(parameters, run.inputs)
     left, count = run.sensor - forced, len(run.inputs)
-    owned = np.array([term.input for term in family.terms]) == np.arange(count)[:, None]
-    steps = owned * weights @ family.responses(parameters, np.ones(run.inputs.shape))
-    shapes = np.vstack((np.ones(len(forced)), steps))
+    shapes = np.zeros((1 + count, len(forced)))
+    shapes[0] = 1
+    for term, step in zip(family.terms, family.respond(parameters, np.ones(run.inputs.shape)), strict=True):
+        shapes[1 + term.input] += weights[term.weights] @ step.rows
     if run.starts_at_rest(lag, left, shapes):
         return FreeRun(forced + left.mean(), float(left.mean()), np.zeros(count))
     gram, pull = shapes @ shapes.T, shapes @ left
     gram += np.diag(1e-9 + 1e-12 * gram.diagonal())
     # Before the log, an input was within about two standard deviations of its first value.
-    prior = (effective_noise(left - np.linalg.solve(gram, pull) @ shapes) / 2) ** 2
-    amounts = np.linalg.solve(gram + np.diag([0.0] + [prior] * count), pull).astype(np.float64)
+    prior = (effective_noise(left - solve(gram, pull) @ shapes) / 2) ** 2
+    amounts = solve(gram + np.diag([0.0] + [prior] * count), pull)
     return FreeRun(forced + amounts @ shapes, float(amounts[0]), amounts[1:])
 
 
 def held_out_runs(fit: Fit, runs: Sequence[Run], lag: float) -> list[Floats]:
     """The free run, pieced together from four models, each over the blocks that it was fitted without."""
-    family, count = fit.family, len(fit.weights)
     folds = np.arange(len(fit.errors)) * BLOCKS // len(fit.errors) % FOLDS
     parts = np.split(folds, np.cumsum([len(run.sensor) for run in runs[:-1]], dtype=int))
     pieced = [np.empty(len(run.sensor)) for run in runs]
     for fold in range(FOLDS):
-        shift = fit.without(folds == fold)
-        parameters = np.clip(fit.parameters + shift[count:], family.lower, family.upper)
-        weights = fit.weights_at(parameters, folds != fold)
+        parameters, weights = fit.refitted(folds != fold)
         for run, part, values in zip(runs, parts, pieced, strict=True):
-            values[part == fold] = free_run(family, parameters, weights, run, lag).values[part == fold]
+            np.copyto(values, free_run(fit.family, parameters, weights, run, lag).values, where=part == fold)
     return pieced
 
 
@@ -82,17 +80,18 @@ def gain_deviations(fit: Fit) -> Floats:
     influence = reach @ fit.slopes
     # What the priors settled is not known from the data.
     unsettled = np.diag(reach[:, :count] @ gain_map.T) - np.sum(influence**2, axis=1)
-    powers, widths = _octaves(fit.errors / fit.noise)
-    spectral = np.array([_octaves(row)[0] @ (powers / widths) for row in influence]) + unsettled.clip(0)
-    shifts = np.array([gain_map @ fit.without(block)[:count] for block in blocks(len(fit.errors), BLOCKS)])
+    powers, widths = _octaves(np.vstack((fit.errors / fit.noise, influence)))
+    spectral = powers[1:] @ (powers[0] / widths) + unsettled.clip(0)
+    shifts = np.array([fit.without(block)[:count] for block in blocks(len(fit.errors), BLOCKS)]) @ gain_map.T
     deviations: Floats = np.sqrt(np.maximum(spectral, (BLOCKS - 1) * np.var(shifts, axis=0)))
     return deviations
 
 
-def _octaves(signal: Floats) -> tuple[Floats, Floats]:
-    """The power in each octave from eight half-cycles a log upwards, and the number of lines in it."""
-    size = 1 << (2 * len(signal) - 1).bit_length()
-    power = np.abs(np.fft.rfft(signal, size)[:-1]) ** 2 * (2 / size)
-    lines = 2 ** np.arange(3, np.log2(len(signal)) - 0.5)
-    edges = np.append(0, lines * len(power) / len(signal)).astype(int)
-    return np.add.reduceat(power, edges), np.diff(edges, append=len(power)) * len(signal) / len(power)
+def _octaves(signals: Floats) -> tuple[Floats, Floats]:
+    """Each signal's power in each octave from eight half-cycles a log upwards, and the number of lines in it."""
+    length = signals.shape[1]
+    size = 1 << (2 * length - 1).bit_length()
+    lines = 2 ** np.arange(3, np.log2(length) - 0.5)
+    edges = np.append(0, lines * size / 2 / length).astype(int)
+    powers = [np.add.reduceat(np.abs(np.fft.rfft(signal, size)[:-1]) ** 2, edges) for signal in signals]
+    return np.array(powers) * (2 / size), np.diff(edges, append=size // 2) * length / (size / 2)

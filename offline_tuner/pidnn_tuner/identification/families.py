@@ -3,11 +3,12 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from pidnn_kernel.arrays import Floats
-from pidnn_tuner.identification.terms import Kind, respond
+from pidnn_tuner.identification.terms import Kind, Response
 
 SHORTEST_LAG = 0.1
 DAMPING = (0.02, 30.0)
@@ -21,6 +22,8 @@ class Term:
     kind: Kind
     shape: tuple[int, ...]
     """Where its shape is among the parameters. Parameter j is the dead time of input j."""
+    weights: slice
+    """Where its weights are. The first is its gain, and a lead has a second."""
 
 
 @dataclass(frozen=True)
@@ -40,20 +43,27 @@ class Family:
 
     @property
     def size(self) -> int:
-        return len(self.terms) + len(self.guess)
+        return int(self.terms[-1].weights.stop) + len(self.guess)
 
-    @property
+    @cached_property
     def gain_map(self) -> Floats:
-        """[input][term]: takes the terms' weights to the gains."""
-        inputs = range(self.terms[-1].input + 1)
-        return np.array([[term.input == j and term.kind != "rate" for term in self.terms] for j in inputs], float)
+        """[input][weight]: takes the weights to the gains."""
+        gain_map = np.zeros((self.terms[-1].input + 1, self.terms[-1].weights.stop))
+        for term in self.terms:
+            gain_map[term.input, term.weights.start] = 1
+        return gain_map
+
+    def within(self, parameters: Floats) -> Floats:
+        return np.minimum(np.maximum(parameters, self.lower), self.upper)
+
+    def respond(self, parameters: Floats, inputs: Floats) -> list[Response]:
+        """Each term's response to `inputs` [input][sample]."""
+        values = parameters.tolist()
+        return [Response(t.kind, values[t.input], [values[i] for i in t.shape], inputs[t.input]) for t in self.terms]
 
     def responses(self, parameters: Floats, inputs: Floats) -> Floats:
-        """[term][sample], from rest, to `inputs` [input][sample]."""
-        values = parameters.tolist()
-        return np.array(
-            [respond(t.kind, values[t.input], [values[i] for i in t.shape], inputs[t.input]) for t in self.terms]
-        )
+        """[weight][sample]."""
+        return np.array([row for response in self.respond(parameters, inputs) for row in response.rows])
 
     def stretched(self, parameters: Floats, factor: float) -> Floats:
         """The same dynamics, for samples that are `factor` times as frequent."""
@@ -77,7 +87,7 @@ class Family:
 class Mode:
     """One or two poles: a time constant, and for two a damping ratio."""
 
-    kinds: tuple[Kind, ...]
+    kind: Kind
     shape: tuple[float, ...]
 
 
@@ -92,8 +102,12 @@ def family(name: str, delays: Floats, modes: Sequence[Sequence[Mode]], length: i
             shape = tuple(range(len(rows), len(rows) + len(mode.shape)))
             for value, (low, high) in zip(mode.shape, ((SHORTEST_LAG, 3.0 * length), DAMPING), strict=False):
                 rows.append((math.log(value), math.log(low), math.log(high), _SPREAD))
-            pieces += [(kind, shape) for kind in mode.kinds]
+            pieces.append((mode.kind, shape))
         placed.append(pieces)
-    terms = tuple(Term(j, *piece) for j in range(len(delays)) for piece in placed[j % len(placed)])
+    terms: list[Term] = []
+    for j in range(len(delays)):
+        for kind, shape in placed[j % len(placed)]:
+            first = terms[-1].weights.stop if terms else 0
+            terms.append(Term(j, kind, shape, slice(first, first + 1 + (kind == "lead"))))
     guess, lower, upper, spread = np.array(rows).T
-    return Family(name, terms, np.clip(guess, lower, upper), lower, upper, spread)
+    return Family(name, tuple(terms), np.clip(guess, lower, upper), lower, upper, spread)

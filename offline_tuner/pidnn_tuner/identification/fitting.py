@@ -13,9 +13,7 @@ from scipy.linalg.lapack import dgesv
 from pidnn_kernel.arrays import Bools, Floats
 from pidnn_tuner.identification.families import Family
 from pidnn_tuner.identification.problem import Problem
-from pidnn_tuner.identification.terms import respond
 
-_STEP = 1e-4
 _RIDGE = 1e-4
 """The prior precision of a weight, in scaled units: next to none."""
 
@@ -32,23 +30,33 @@ class Fit:
 
     def __init__(self, problem: Problem, family: Family, parameters: Floats, noise: float) -> None:
         self.problem, self.family, self.parameters, self.noise = problem, family, parameters, noise
-        self._responses = [family.responses(parameters, run.inputs) for run in problem.runs]
-        self._reduced = rows = problem.reduce(self._responses)
+        self._responses = [family.respond(parameters, run.inputs) for run in problem.runs]
+        self._reduced = rows = problem.reduce(
+            [np.array([row for r in own for row in r.rows]) for own in self._responses]
+        )
         self.weights = self._weigh(rows, problem.sensor)
         self.errors: Floats = problem.sensor - self.weights @ rows
-        self._pull = (parameters - family.guess) / family.spread
+        pull = (parameters - family.guess) / family.spread
         misfit = self.errors @ self.errors / noise**2
-        self.cost = float(misfit + self._pull @ self._pull + _RIDGE * self.weights @ self.weights)
+        self.cost = float(misfit + pull @ pull + _RIDGE * self.weights @ self.weights)
 
     def _weigh(self, rows: Floats, sensor: Floats) -> Floats:
         gram = rows @ rows.T
         gram.flat[:: len(gram) + 1] = gram.diagonal() * (1 + 1e-12) + _RIDGE * self.noise**2
-        return _solve(gram, rows @ sensor)
+        return solve(gram, rows @ sensor)
 
-    def weights_at(self, parameters: Floats, samples: Bools) -> Floats:
-        """The best weights for other parameters, from `samples` alone."""
-        rows = self.problem.reduce([self.family.responses(parameters, run.inputs) for run in self.problem.runs])
-        return self._weigh(rows[:, samples], self.problem.sensor[samples])
+    def refitted(self, kept: Bools) -> tuple[Floats, Floats]:
+        """Parameters and weights from the `kept` samples alone."""
+        step, sensor = self.without(~kept)[len(self.weights) :], self.problem.sensor[kept]
+        # Where a lead stands in for dead time, the step overshoots, and fits even the kept samples worse.
+        for share in (1, 1 / 4, 1 / 16):
+            parameters = self.family.within(self.parameters + share * step)
+            responses = [self.family.responses(parameters, run.inputs) for run in self.problem.runs]
+            rows = self.problem.reduce(responses)[:, kept]
+            weights = self._weigh(rows, sensor)
+            if np.linalg.norm(sensor - weights @ rows) < 1.1 * np.linalg.norm(self.errors[kept]):
+                break
+        return parameters, weights
 
     @property
     def gains(self) -> Floats:
@@ -57,33 +65,33 @@ class Fit:
     @cached_property
     def slopes(self) -> Floats:
         """[weights, then parameters][sample]: how the model moves with each, in units of the noise."""
-        values, parts = self.parameters.tolist(), []
-        for run, responses in zip(self.problem.runs, self._responses, strict=True):
-            slopes = np.zeros((len(values), len(run.sensor)))
-            for term, weight, response in zip(self.family.terms, self.weights, responses, strict=True):
-                places = (term.input, *term.shape)
-                for moved in places:
-                    delay, *shape = (values[place] + _STEP * (place == moved) for place in places)
-                    moved_response = respond(term.kind, delay, shape, run.inputs[term.input])
-                    slopes[moved] += weight / _STEP * (moved_response - response)
-            parts.append(slopes)
-        return np.vstack((self._reduced, self.problem.reduce(parts))) / self.noise
+        parts = [np.zeros((len(self.parameters), len(run.sensor))) for run in self.problem.runs]
+        for slopes, responses in zip(parts, self._responses, strict=True):
+            for term, response in zip(self.family.terms, responses, strict=True):
+                own = response.slopes(self.weights[term.weights])
+                for k, place in enumerate((term.input, *term.shape)):
+                    slopes[place] += own[k]
+        return np.concatenate((self._reduced, self.problem.reduce(parts))) / self.noise
 
     @cached_property
     def curvature(self) -> Floats:
         gram = self.slopes @ self.slopes.T
-        prior = np.append(np.full(len(self.weights), _RIDGE), self.family.spread**-2)
-        return gram + np.diag(prior + 1e-12 * gram.diagonal())
+        gram.flat[:: len(gram) + 1] = gram.diagonal() * (1 + 1e-12) + self._precisions
+        return gram
 
-    @property
+    @cached_property
     def descent(self) -> Floats:
-        prior = np.append(_RIDGE * self.weights, self._pull / self.family.spread)
-        return self.slopes @ self.errors / self.noise - prior
+        offsets = np.concatenate((self.weights, self.parameters - self.family.guess))
+        return self.slopes @ self.errors / self.noise - self._precisions * offsets
+
+    @cached_property
+    def _precisions(self) -> Floats:
+        return np.concatenate(([_RIDGE] * len(self.weights), self.family.spread**-2))
 
     def without(self, samples: Bools | slice) -> Floats:
         """The change in weights and parameters when `samples` are left out of the fit, by one Newton step."""
         own = self.slopes[:, samples]
-        return _solve(own @ own.T - self.curvature, own @ self.errors[samples] / self.noise)
+        return solve(own @ own.T - self.curvature, own @ self.errors[samples] / self.noise)
 
 
 def refine(fit: Fit, steps: int = 20) -> Fit:
@@ -91,14 +99,14 @@ def refine(fit: Fit, steps: int = 20) -> Fit:
     for _ in range(steps):
         descent = fit.descent
         pinned = np.where(descent[count:] < 0, fit.parameters <= family.lower, fit.parameters >= family.upper)
-        stiffness = np.append(np.zeros(count), fit.curvature.diagonal()[count:] * np.where(pinned, 1e12, 1.0))
+        stiffness = np.diag(fit.curvature.diagonal() * ([0.0] * count + [1e12 if held else 1.0 for held in pinned]))
         while True:
-            step = _solve(fit.curvature + np.diag(damping * stiffness), descent)
+            step = solve(fit.curvature + damping * stiffness, descent)
             # The cost is in units of chi-squared, so a gain well below one is no gain.
             if step @ descent < 0.3 or damping > 1e2:
                 return fit
             step = step[count:] / max(1.0, np.abs(step[count:] / family.spread).max())
-            trial = Fit(fit.problem, family, np.clip(fit.parameters + step, family.lower, family.upper), fit.noise)
+            trial = Fit(fit.problem, family, family.within(fit.parameters + step), fit.noise)
             if trial.cost < fit.cost:
                 break
             damping = max(10 * damping, 1e-2)
@@ -108,6 +116,6 @@ def refine(fit: Fit, steps: int = 20) -> Fit:
     return fit
 
 
-def _solve(matrix: Floats, right: Floats) -> Floats:
+def solve(matrix: Floats, right: Floats) -> Floats:
     # The priors keep every matrix regular, and NumPy's checks would take longer than so small a solve.
     return cast(Floats, dgesv(matrix, right)[2])

@@ -9,8 +9,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from pidnn_kernel.arrays import Floats
 from pidnn_tuner.identification.families import Mode
+from pidnn_tuner.identification.fitting import solve
 from pidnn_tuner.identification.problem import Pace, Run
-from pidnn_tuner.identification.terms import respond
+from pidnn_tuner.identification.terms import Response
 
 _HORIZON = 12
 
@@ -21,7 +22,10 @@ def grid_search(runs: Sequence[Run], longest: int, resting: bool) -> tuple[Pace,
     sensor = np.concatenate([run.sensor for run in runs])
     length, reach = len(sensor), max(longest // 5, 1)
     responses = np.array(
-        [np.hstack([[respond("lag", 0, [math.log(lag)], u) for u in run.inputs] for run in runs]) for lag in lags]
+        [
+            np.hstack([[Response("lag", 0, [math.log(lag)], u).rows[0] for u in run.inputs] for run in runs])
+            for lag in lags
+        ]
     )
     if not resting:  # An integrator that is out of balance ramps, which the high-pass has turned into a constant.
         sensor -= sensor.mean()
@@ -29,28 +33,28 @@ def grid_search(runs: Sequence[Run], longest: int, resting: bool) -> tuple[Pace,
     size = -(-(length + reach) // 256) * 256
     spectra = rfft(responses, size).conj()
     energies = np.cumsum(responses**2, axis=-1)[..., : -reach - 1 : -1] + 1e-12
+    # A long dead time must earn its place: among many, one fits by chance, or a period late.
+    handicap, ridge = 1 + 0.1 * np.sqrt(np.arange(reach) / reach), 1e-9 * np.eye(len(runs[0].inputs))
 
     def left(columns: Floats) -> tuple[Floats, Floats]:
-        weights = np.linalg.solve(columns @ columns.T + 1e-9 * np.eye(len(columns)), columns @ sensor)
-        return weights.astype(np.float64), sensor - weights @ columns
+        weights = solve(columns @ columns.T + ridge, columns @ sensor)
+        return weights, sensor - weights @ columns
 
     shared = int(np.argmin([np.var(left(columns)[1]) for columns in responses]))
     columns = responses[shared].copy()
     chosen, delays = np.full(len(columns), shared), np.zeros(len(columns))
     weights, errors = left(columns)
-    for _ in range(3):
-        before = errors
-        for j in range(len(columns)):
-            own = errors + weights[j] * columns[j]
-            unexplained = own @ own - irfft(spectra[:, j] * rfft(own, size), size)[:, :reach] ** 2 / energies[:, j]
-            # A long dead time must earn its place: among many, one fits by chance, or a period late.
-            unexplained *= 1 + 0.1 * np.sqrt(np.arange(reach) / reach)
-            lag, delay = np.unravel_index(unexplained.argmin(), unexplained.shape)
-            if unexplained[lag, delay] < (1 - min(20 / length, 0.1)) * (errors @ errors):
-                chosen[j], delays[j] = lag, delay
-                columns[j] = np.append(np.zeros(delay), responses[lag, j, : length - delay])
-                weights, errors = left(columns)
-        if errors is before:
+    settled = 0
+    for j in list(range(len(columns))) * 3:
+        own = errors + weights[j] * columns[j]
+        unexplained = own @ own - irfft(spectra[:, j] * rfft(own, size), size)[:, :reach] ** 2 / energies[:, j]
+        unexplained *= handicap
+        lag, delay = divmod(int(unexplained.argmin()), reach)
+        if unexplained[lag, delay] < (1 - min(20 / length, 0.1)) * (errors @ errors):
+            chosen[j], delays[j], settled = lag, delay, 0
+            columns[j] = np.append(np.zeros(delay), responses[lag, j, : length - delay])
+            weights, errors = left(columns)
+        elif (settled := settled + 1) == len(columns):
             break
     main = np.argmax(weights**2 * np.sum(columns**2, axis=1))
     return Pace(float(lags[chosen[main]]), lags[chosen], delays), errors
@@ -67,7 +71,7 @@ def drift_memory(errors: Floats, shortest: float) -> float:
 
     def misfit(pole: float) -> float:
         spectrum = pole + (1 - pole) ** 2 / walk
-        return float(np.log(np.mean(power / spectrum) + 1e-300) + np.mean(np.log(spectrum)))
+        return float(np.log((power / spectrum).sum() + 1e-300) + np.log(spectrum).sum() / len(walk))
 
     return -1 / math.log(min(poles, key=misfit))
 
@@ -91,4 +95,4 @@ def subspace_modes(run: Run, delays: Floats, stride: int) -> list[Mode] | None:
     real = np.sort(rates[rates.imag == 0])
     pairs = [(rate, rate.conjugate()) for rate in rates[rates.imag > 0]] + list(real.reshape(-1, 2))
     lags = [abs(p * q) ** -0.5 for p, q in pairs]
-    return [Mode(("pair", "rate"), (lag, -(p + q).real * lag / 2)) for lag, (p, q) in zip(lags, pairs, strict=True)]
+    return [Mode("lead", (lag, -(p + q).real * lag / 2)) for lag, (p, q) in zip(lags, pairs, strict=True)]

@@ -58,14 +58,11 @@ class SensorModel:
     def elements(self) -> tuple[Element, ...]:
         elements = []
         for j, input_scale in enumerate(self.input_scales):
-            terms = [(t, w) for t, w in zip(self.family.terms, self.weights, strict=True) if t.input == j]
             num: Floats = np.zeros(1)
             den: Floats = np.ones(1)
-            for shape in dict.fromkeys(term.shape for term, _ in terms):
-                top: Floats = np.zeros(1)
-                for term, weight in (pair for pair in terms if pair[0].shape == shape):
-                    own, bottom = polynomials(term.kind, self.parameters[list(shape)].tolist())
-                    top = np.polyadd(top, weight * np.array(own)).astype(np.float64)
+            for term in (term for term in self.family.terms if term.input == j):
+                shape, weights = self.parameters[list(term.shape)], self.weights[term.weights]
+                top, bottom = polynomials(term.kind, shape.tolist(), weights.tolist())
                 num = np.polyadd(np.convolve(num, bottom), np.convolve(top, den)).astype(np.float64)
                 den = np.convolve(den, bottom)
             rate = self.sample_time**self.family.integrating

@@ -1,12 +1,13 @@
 """One sensor's data, and what a fit must look past: drift, offsets and the state in which a log starts."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from pidnn_kernel.arrays import Floats
-from pidnn_tuner.identification.terms import filtered
+from pidnn_tuner.identification.terms import divided
 
 _UNREST = 0.1
 """An initial state that explains more than this, in the sensor's standard deviations, is real."""
@@ -26,7 +27,7 @@ class Run:
         return float(np.min(4 * (np.var(self.inputs, axis=1) + 1e-9) / (changes + 1e-12)))
 
     def without_drift(self, memory: float) -> "Run":
-        return Run(np.array([_high_pass(row, memory) for row in self.inputs]), _high_pass(self.sensor, memory))
+        return Run(_high_pass(self.inputs, memory), _high_pass(self.sensor[None], memory)[0])
 
     def starts_at_rest(self, lag: float, left: Floats | None = None, shapes: Floats | None = None) -> bool:
         """Whether the sensor is steady before any input first moves.
@@ -64,9 +65,9 @@ class Pace:
         They are the same for every family, or one could pass off a disturbance as its own initial ringing.
         """
         time = np.arange(length)
-        decays = [(self.lag / 3, 0), (self.lag, 0), *zip(self.lags, self.delays, strict=True)]
+        lags, delays = np.append([self.lag / 3, self.lag], self.lags), np.append([0, 0], self.delays)
         ramp = np.maximum(time - self.delays.min(), 0) / length
-        return np.array([np.ones(length), ramp, *(np.exp(-np.clip((time - d) / lag, 0, 40)) for lag, d in decays)])
+        return np.vstack((np.ones(length), ramp, np.exp(((delays[:, None] - time) / lags[:, None]).clip(-40, 0))))
 
 
 class Problem:
@@ -77,12 +78,13 @@ class Problem:
         shapes = (
             pace.shapes(len(run.sensor))[: 1 if rests else None] for run, rests in zip(runs, resting, strict=True)
         )
-        self._bases = [_orthonormal(np.array([_high_pass(shape, memory) for shape in own])) for own in shapes]
+        self._bases = [_orthonormal(_high_pass(own, memory)) for own in shapes]
         self.sensor = self.reduce([run.sensor for run in self.runs])
 
     def with_drift(self, errors: Floats) -> Floats:
         """Undo the high-pass."""
-        return filtered((1.0, -float(np.exp(-1 / self.memory))), (1.0, -1.0), errors)
+        pole = math.exp(-1 / self.memory)
+        return pole * errors + (1 - pole) * np.cumsum(errors, axis=-1)
 
     def reduce(self, parts: list[Floats]) -> Floats:
         """Join one array for each run, less what an offset and an initial state explain."""
@@ -90,9 +92,13 @@ class Problem:
         return left[0] if len(left) == 1 else np.hstack(left)
 
 
-def _high_pass(signal: Floats, memory: float) -> Floats:
+def _high_pass(rows: Floats, memory: float) -> Floats:
     """Whitens noise plus a random walk. `memory` is the filter's time constant."""
-    return signal if memory == np.inf else filtered((1.0, -1.0), (1.0, -float(np.exp(-1 / memory))), signal)
+    if memory == np.inf:
+        return rows
+    changes, denominator = rows.copy(), (1.0, -math.exp(-1 / memory))
+    changes[:, 1:] -= rows[:, :-1]
+    return np.array([divided(row, denominator) for row in changes])
 
 
 def _orthonormal(rows: Floats) -> Floats:

@@ -288,6 +288,16 @@ def test_public_logs_are_fitted_as_well_as_by_the_best_peer(monkeypatch):
     assert min(own1, own2) > max(abs(cross1), abs(cross2))
 
 
+def test_a_lead_that_cannot_be_told_from_dead_time_does_not_spoil_the_held_out_fit(monkeypatch):
+    monkeypatch.syspath_prepend(needs.ROOT / "benchmarks")
+    benchmark, rng = (
+        runpy.run_path(str(needs.ROOT / "benchmarks/identification_coverage.py")),
+        np.random.default_rng(96),
+    )
+    log = benchmark["logged"](rng, *benchmark["true_plant"](rng))
+    assert pidnn.identify(log, "u0,u1,u2", "y1", sample_time=1).fit["y1"] > 80
+
+
 def test_identifying_again_keeps_an_edited_plant_file_and_repeated_options_add_up(tmp_path):
     save(column(), tmp_path / "log.csv")
     (tmp_path / "p.toml").write_text("confirmed limits")
