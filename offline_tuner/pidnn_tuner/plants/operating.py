@@ -8,10 +8,10 @@ import numpy as np
 
 from pidnn_kernel.arrays import Floats
 from pidnn_kernel.errors import InputError
-from pidnn_kernel.files.schema import find_name
 from pidnn_kernel.signals import Signal, Signals, names, nominals, ranges
 from pidnn_tuner.plants.models.model import Model
 from pidnn_tuner.plants.point import OperatingPoint, Request, Rest
+from pidnn_tuner.plants.references import rekey
 
 SLACK = 0.05
 """The share of its span by which a declared value may miss the rest point: real readings never balance."""
@@ -28,7 +28,7 @@ def trim(
     """The rest point with the `declared` values. Other inputs stay as at `near`, or move if they have to."""
     signals = model.signals
     where = f"{model.source}: " + ("nominal point" if near is None else f"operating_points.{name}")
-    given = {find_name(key, names(signals.all), where, "signal"): value for key, value in declared.items()}
+    given = rekey(declared, names(signals.all), where, "signal")
     for signal in signals.all:
         if not signal.min <= given.get(signal.name, signal.min) <= signal.max:
             raise InputError(f"{where}.{signal.name}: must lie between min ({signal.min:g}) and max ({signal.max:g})")

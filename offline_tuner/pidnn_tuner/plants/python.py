@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from pidnn_kernel.errors import InputError
 from pidnn_kernel.files.schema import checked, find_name
-from pidnn_kernel.signals import Signals, names
+from pidnn_kernel.signals import Signals, names, nominals
 from pidnn_tuner.brief.goals import Goals, ModelError, Structure
 from pidnn_tuner.plants.file import PlantFile
 from pidnn_tuner.plants.models.matrices import Element, StateSpace, state_space_model, transfer_model
@@ -133,9 +133,22 @@ def from_control(
         raise InputError(f"{name}: needs a transfer function, a state-space model or a nonlinear system with states")
     if delays is not None:
         raise InputError(f"{name}: delays: only for linear systems. Write this one in a plant file, with delay().")
+    _check_time_invariant(system, signals)
     motion, outputs = (lambda x, *v, f=f: f(0, x, np.concatenate(v)) for f in (system.dynamics, system.output))
     model = FunctionModel(signals, name, np.zeros(system.nstates), motion, outputs, discrete=discrete)
     return _finish(_compiled(model), sample_time, nominal)
+
+
+def _check_time_invariant(system: Any, signals: Signals) -> None:
+    """The plant is the system at time 0, so any other time must give the same."""
+    x, u = np.linspace(0.1, 0.2, system.nstates), nominals((*signals.actuators, *signals.disturbances))
+    with np.errstate(all="ignore"):
+        try:
+            first, *later = (np.append(system.dynamics(t, x, u), system.output(t, x, u)) for t in (0, 1, 10**6))
+        except (ArithmeticError, ValueError):  # It need not be defined at these states.
+            return
+    if not all(np.array_equal(first, other, equal_nan=True) for other in later):
+        raise InputError(f"{system.name}: it depends on the time. Make what changes a disturbance input.")
 
 
 def _signals_of(system: Any, given: SignalsLike | None) -> tuple[Signals, Mapping[str, float]]:

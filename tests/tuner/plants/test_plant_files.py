@@ -51,6 +51,7 @@ def test_builtins_have_their_known_relative_gain(name, relative_gain):
         ("wood-berry", "name =", "format = 2\nnew = 1\nname =", "format: 2 is newer"),
         ("wood-berry", "[sensors.top]", "[sensors.steam]", "two signals are named"),
         ("paper-wastewater", "[0, 0, 1, 0]]\n\n", "[0, 0, 1]]\n\n", "model.state_space.c: must have 2 row"),
+        ("wood-berry", "3.4 }", "3.4 }\n[operating_points.a]\nreflux = 1\nReflux = 2", "given twice"),
         ("paper-wastewater", "sample_time = 15", "", "sample_time: missing"),
         ("paper-wastewater", "S_NO = 4", "S_N = 4", r"scenarios.paper.events\[0\].setpoint: unknown sensor"),
         ("quadruple-tank", "/ area1", "/ aera1", "model.derivatives.h1: unknown name 'aera1'"),

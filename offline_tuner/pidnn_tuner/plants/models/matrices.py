@@ -12,6 +12,7 @@ from pidnn_kernel.signals import Signals, names
 from pidnn_tuner.plants.blocks import Block
 from pidnn_tuner.plants.models.linear import LinearModel
 from pidnn_tuner.plants.models.model import MAX_STATES
+from pidnn_tuner.plants.references import rekey
 
 MAX_ELEMENT_ORDER = 30
 Matrix: TypeAlias = tuple[tuple[float, ...], ...]
@@ -130,8 +131,8 @@ def state_space_model(table: StateSpace, signals: Signals, source: str) -> Linea
 
     delays = np.zeros(len(inputs))
     if isinstance(table.delays, dict):
-        for name, delay in table.delays.items():
-            delays[inputs.index(find_name(name, inputs, f"{where}.delays", "actuator or disturbance"))] = delay
+        for name, delay in rekey(table.delays, inputs, f"{where}.delays", "actuator or disturbance").items():
+            delays[inputs.index(name)] = delay
     elif len(table.delays) not in (0, len(inputs)):
         raise InputError(f"{where}.delays: must have {len(inputs)} number(s), for {', '.join(inputs)}")
     elif table.delays:
