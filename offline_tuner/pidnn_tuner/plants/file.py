@@ -26,9 +26,10 @@ from pidnn_kernel.signals import (
 from pidnn_tuner.brief.goals import Goals, ModelError, Structure
 from pidnn_tuner.brief.scenarios import Scenario
 from pidnn_tuner.plants.catalogue import builtin_paths
-from pidnn_tuner.plants.models.equations import ModelTable, equation_model
+from pidnn_tuner.plants.models.equations import equation_model
 from pidnn_tuner.plants.models.matrices import state_space_model, transfer_model
 from pidnn_tuner.plants.models.model import Model
+from pidnn_tuner.plants.models.table import ModelTable
 from pidnn_tuner.plants.plant import LoadedPlant
 
 FORMAT = 1

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pidnn_kernel.arrays import Floats
-from pidnn_tuner.plants.point import OperatingPoint, put
+from pidnn_tuner.plants.rest.point import OperatingPoint, put
 
 
 @dataclass(frozen=True, eq=False)

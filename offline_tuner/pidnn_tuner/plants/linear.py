@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from pidnn_kernel.arrays import Complexes, Floats
-from pidnn_tuner.plants import minimal
-from pidnn_tuner.plants.blocks import Block, Response, join
-from pidnn_tuner.plants.timescales import rates
+from pidnn_tuner.plants.blocks import minimal
+from pidnn_tuner.plants.blocks.block import Block, Response, join
+from pidnn_tuner.plants.blocks.timescales import rates
 
 
 class LinearPlant:

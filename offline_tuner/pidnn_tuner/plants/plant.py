@@ -18,14 +18,14 @@ from pidnn_kernel.signals import names, nominals
 from pidnn_tuner.brief.goals import Goals, ModelError, Structure
 from pidnn_tuner.brief.scenarios import Scenario
 from pidnn_tuner.plants import references
-from pidnn_tuner.plants.blocks import sample
+from pidnn_tuner.plants.blocks.block import sample
+from pidnn_tuner.plants.blocks.timescales import choose_sample_time, dead_times
 from pidnn_tuner.plants.graph import GraphPlant
 from pidnn_tuner.plants.linear import LinearPlant
 from pidnn_tuner.plants.models.model import Model, RunningPlant
-from pidnn_tuner.plants.operating import as_point, trim, with_nominals
-from pidnn_tuner.plants.point import OperatingPoint as OperatingPoint
-from pidnn_tuner.plants.point import Request, put
-from pidnn_tuner.plants.timescales import choose_sample_time, dead_times
+from pidnn_tuner.plants.rest.point import OperatingPoint as OperatingPoint
+from pidnn_tuner.plants.rest.point import Request, put
+from pidnn_tuner.plants.rest.trim import as_point, trim, with_nominals
 
 Point: TypeAlias = OperatingPoint | str | None
 Keys: TypeAlias = dict[str, Any]

@@ -9,12 +9,12 @@ import numpy as np
 from pidnn_kernel.arrays import Floats
 from pidnn_kernel.errors import InputError
 from pidnn_kernel.signals import Signals, nominals
-from pidnn_tuner.plants import minimal
-from pidnn_tuner.plants.blocks import Block, join, sample
+from pidnn_tuner.plants.blocks import minimal
+from pidnn_tuner.plants.blocks.block import Block, join, sample
 from pidnn_tuner.plants.graph import PlantGraph, function
 from pidnn_tuner.plants.models.model import Model
-from pidnn_tuner.plants.point import OperatingPoint, Request, Rest
-from pidnn_tuner.plants.trim import Balance, find_rest
+from pidnn_tuner.plants.rest.newton import Balance, find_rest
+from pidnn_tuner.plants.rest.point import OperatingPoint, Request, Rest
 
 
 class LinearModel(Model):

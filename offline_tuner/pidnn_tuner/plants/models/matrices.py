@@ -9,7 +9,7 @@ from pidnn_kernel.arrays import Floats
 from pidnn_kernel.errors import InputError
 from pidnn_kernel.files.schema import NonNegative, Table, find_name
 from pidnn_kernel.signals import Signals, names
-from pidnn_tuner.plants.blocks import Block
+from pidnn_tuner.plants.blocks.block import Block
 from pidnn_tuner.plants.models.linear import LinearModel
 from pidnn_tuner.plants.models.model import MAX_STATES
 from pidnn_tuner.plants.references import rekey

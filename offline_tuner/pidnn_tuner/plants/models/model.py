@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 from pidnn_kernel.arrays import Floats
 from pidnn_kernel.errors import InputError
 from pidnn_kernel.signals import Signals, spans
-from pidnn_tuner.plants.blocks import Block
+from pidnn_tuner.plants.blocks.block import Block
 from pidnn_tuner.plants.graph import PlantGraph
-from pidnn_tuner.plants.point import OperatingPoint, Request, Rest
+from pidnn_tuner.plants.rest.point import OperatingPoint, Request, Rest
 
 MAX_STATES = 2000
 MAX_DELAY_SAMPLES = 100_000

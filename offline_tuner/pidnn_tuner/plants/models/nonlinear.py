@@ -9,13 +9,13 @@ import numpy as np
 from pidnn_kernel.arrays import Floats
 from pidnn_kernel.errors import InputError
 from pidnn_kernel.signals import Signals
-from pidnn_tuner.plants.blocks import Block, split_delay
+from pidnn_tuner.plants.blocks.block import Block, split_delay
 from pidnn_tuner.plants.graph import PlantGraph, function
-from pidnn_tuner.plants.integration import choose_integration
+from pidnn_tuner.plants.integration.choice import choose_integration
+from pidnn_tuner.plants.integration.probes import make_probes
 from pidnn_tuner.plants.models.model import Model
-from pidnn_tuner.plants.point import OperatingPoint, Request, Rest
-from pidnn_tuner.plants.probes import make_probes
-from pidnn_tuner.plants.trim import Balance, find_rest
+from pidnn_tuner.plants.rest.newton import Balance, find_rest
+from pidnn_tuner.plants.rest.point import OperatingPoint, Request, Rest
 
 
 class StateModel(Model):

@@ -10,10 +10,10 @@ from numpy.typing import ArrayLike
 from pidnn_kernel.arrays import Floats
 from pidnn_kernel.errors import InputError
 from pidnn_kernel.signals import ranges
-from pidnn_tuner.plants.blocks import Block
+from pidnn_tuner.plants.blocks.block import Block
+from pidnn_tuner.plants.blocks.realisation import realise
 from pidnn_tuner.plants.models.model import Model
-from pidnn_tuner.plants.point import OperatingPoint, Request, Rest, put
-from pidnn_tuner.plants.realisation import realise
+from pidnn_tuner.plants.rest.point import OperatingPoint, Request, Rest, put
 
 MAX_SETTLING_SAMPLES = 2**17
 _FIRST_LOOK = 512

@@ -16,7 +16,7 @@ from pidnn_kernel.signals import Signals, ranges
 from pidnn_tuner.plants.graph import function
 from pidnn_tuner.plants.models.nonlinear import EquationModel, StateModel
 from pidnn_tuner.plants.models.opaque import Advance, OpaqueModel, SteppedPlant
-from pidnn_tuner.plants.point import OperatingPoint, put
+from pidnn_tuner.plants.rest.point import OperatingPoint, put
 
 StateFunction: TypeAlias = Callable[..., Any]
 

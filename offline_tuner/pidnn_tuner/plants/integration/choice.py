@@ -11,8 +11,8 @@ import numpy as np
 
 from pidnn_kernel.arrays import Floats
 from pidnn_tuner.plants.graph import function
-from pidnn_tuner.plants.midpoint import damped_midpoint
-from pidnn_tuner.plants.probes import Probe
+from pidnn_tuner.plants.integration.midpoint import damped_midpoint
+from pidnn_tuner.plants.integration.probes import Probe
 
 MAX_SUBSTEPS = 1000
 MAX_IMPLICIT_STATES = 40

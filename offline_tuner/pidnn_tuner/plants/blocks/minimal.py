@@ -13,7 +13,7 @@ import numpy as np
 import scipy.linalg
 
 from pidnn_kernel.arrays import Floats
-from pidnn_tuner.plants.blocks import Block, join
+from pidnn_tuner.plants.blocks.block import Block, join
 
 EDGE = 1e-7
 """A pole this near the unit circle is on it: rounding moves a double integrator almost as far."""

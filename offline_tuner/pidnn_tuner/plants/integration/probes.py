@@ -10,7 +10,7 @@ import numpy as np
 
 from pidnn_kernel.arrays import Floats
 from pidnn_kernel.signals import Signals, ranges
-from pidnn_tuner.plants.point import OperatingPoint
+from pidnn_tuner.plants.rest.point import OperatingPoint
 
 SAMPLES = 16
 

@@ -10,8 +10,8 @@ from pidnn_kernel.arrays import Floats
 from pidnn_kernel.errors import InputError
 from pidnn_kernel.signals import Signal, Signals, names, nominals, ranges
 from pidnn_tuner.plants.models.model import Model
-from pidnn_tuner.plants.point import OperatingPoint, Request, Rest
 from pidnn_tuner.plants.references import rekey
+from pidnn_tuner.plants.rest.point import OperatingPoint, Request, Rest
 
 SLACK = 0.05
 """The share of its span by which a declared value may miss the rest point: real readings never balance."""

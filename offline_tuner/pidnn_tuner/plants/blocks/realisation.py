@@ -4,7 +4,7 @@ import numpy as np
 import scipy.linalg
 
 from pidnn_kernel.arrays import Floats
-from pidnn_tuner.plants.blocks import Block
+from pidnn_tuner.plants.blocks.block import Block
 
 
 def realise(steps: Floats, sample_time: float, *, settled: bool) -> tuple[list[Block], float]:

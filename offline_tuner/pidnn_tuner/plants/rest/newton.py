@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pidnn_kernel.arrays import Floats
-from pidnn_tuner.plants.point import Request, Rest
+from pidnn_tuner.plants.rest.point import Request, Rest
 
 _TOLERANCE = 1e-10
 

@@ -7,8 +7,8 @@ import numpy as np
 import scipy.linalg
 
 from pidnn_kernel.arrays import Complexes, Floats
-from pidnn_tuner.plants.blocks import Block, Response
-from pidnn_tuner.plants.minimal import EDGE
+from pidnn_tuner.plants.blocks.block import Block, Response
+from pidnn_tuner.plants.blocks.minimal import EDGE
 
 
 def rates(blocks: Sequence[Block], shape: tuple[int, int], share: float, sample_time: float | None) -> Complexes:

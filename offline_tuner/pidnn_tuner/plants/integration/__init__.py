@@ -1,0 +1,1 @@
+"""Fixed-step integration of differential equations, chosen against an accurate solver."""

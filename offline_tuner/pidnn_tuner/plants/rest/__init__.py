@@ -1,0 +1,1 @@
+"""Where a plant rests: operating points, and how they are found."""
