@@ -53,6 +53,7 @@ def test_a_stored_file_of_format_1_still_opens_with_its_verdict():
         (("law", "weights", "tracking"), [[1.0], [1.0, 2.0]], "law.weights.tracking: its rows differ"),
         (("law", "weights", "output", 0, 0, 0), float("inf"), "law.weights.output: inf"),
         (("law", "pairing"), [0, 2], "law.pairing"),
+        (("law", "pairing"), "\ud800", "law.pairing"),
         (("law", "signals", "actuators", 1, "min"), 9, r"law.signals.actuators\[1\]: min \(9\) must be below max"),
         (("verdict", "checks", 0, "passed"), False, "verdict: passed is true, but"),
     ],

@@ -126,7 +126,7 @@ def _convert(data: Any, kind: Any, key: str) -> Any:
     _check_finite(data, key)
     try:
         return msgspec.convert(data, kind)
-    except msgspec.ValidationError as error:
+    except (msgspec.ValidationError, UnicodeError) as error:
         message = re.sub(r"`(\w+)(?: \| null)?`", lambda kind: _KINDS.get(kind[1], kind[0]), str(error))
         raise _MistakeError(key, message.replace("`$", "`")) from None
 
