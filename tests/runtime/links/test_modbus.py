@@ -143,7 +143,7 @@ def test_a_reply_that_does_not_fit_its_request_is_an_error(device, message, call
 
 def test_a_wrong_address_is_named_before_anything_is_written(device):
     with pytest.raises(LinkError, match=r"holding 40001 \(heartbeat\), with exception 2: it has no such address"):
-        connect(link_file(device, LEVEL + PUMP + "heartbeat.address = 40001"))
+        connect(link_file(device, LEVEL + PUMP + 'heartbeat = { table = "holding", address = 40001 }'))
     assert not device.written
 
 
