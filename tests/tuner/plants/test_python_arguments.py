@@ -92,7 +92,7 @@ def test_signals_in_another_order_than_the_systems_are_refused(column):
 
 
 def test_a_system_that_changes_with_time_is_refused():
-    control = pytest.importorskip("control")
+    control = needs.package("control")
     fouling = control.nlsys(lambda t, x, u, p: u - x * (1 + t / 1000), None, states=1, inputs=1, outputs=1)
     with pytest.raises(pidnn.InputError, match="depends on the time"):
         pidnn.load_plant(fouling)
