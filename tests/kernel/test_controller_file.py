@@ -5,7 +5,7 @@ import pytest
 
 from laws import pid
 from pidnn import Check, CheckError, Controller, InputError, Verdict
-from pidnn_kernel.files.schema import read_text
+from pidnn_kernel.files.disk import read_text
 
 
 def passed(controller):

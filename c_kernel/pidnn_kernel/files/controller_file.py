@@ -10,8 +10,8 @@ import msgspec
 import numpy as np
 
 from pidnn_kernel.errors import InputError
-from pidnn_kernel.files.disk import PathLike, write_file
-from pidnn_kernel.files.schema import Positive, Table, convert, read_text
+from pidnn_kernel.files.disk import PathLike, read_text, write_file
+from pidnn_kernel.files.schema import Positive, Table, convert
 from pidnn_kernel.law.law import Law, Precision
 from pidnn_kernel.law.weights import Weights
 from pidnn_kernel.signals import Signals

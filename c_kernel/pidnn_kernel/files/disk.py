@@ -1,10 +1,10 @@
 """Whole-file reads with a size limit, and atomic writes."""
 
-import codecs
+import io
 import os
 import secrets
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 from typing import TypeAlias
@@ -32,16 +32,19 @@ def read_bytes(path: PathLike, limit: int = MAX_FILE_BYTES) -> bytes:
     return content
 
 
-def text_encoding(content: bytes) -> str | None:
-    """The first of UTF-8 and Windows-1252 that fits, or UTF-16 after its mark. None if it is not text.
+def open_text(content: bytes, path: PathLike) -> io.TextIOWrapper:
+    """By its byte order mark, or else as UTF-8 or Windows-1252. Line ends become newlines."""
+    from bs4 import UnicodeDammit
 
-    A detector that goes by the look of the text takes the UTF-8 of `ΔT` for Windows-1252.
-    """
-    marked = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    for encoding in ("utf-16",) if marked else ("utf-8-sig", "cp1252"):
-        with suppress(UnicodeDecodeError):
-            return None if "\0" in content.decode(encoding) else encoding
-    return None
+    # It tries these in order. A detector that goes by the look of the text takes the UTF-8 of `ΔT` for Windows-1252.
+    found = UnicodeDammit(content or b"\n", user_encodings=["utf-8", "windows-1252"])
+    if found.unicode_markup is None or "\0" in found.unicode_markup:
+        raise InputError(f"{path}: not a text file. Save it as UTF-8, or a table as CSV or .xlsx.")
+    return io.TextIOWrapper(io.BytesIO(found.markup), found.original_encoding, "replace")
+
+
+def read_text(path: PathLike) -> str:
+    return open_text(read_bytes(path), path).read()
 
 
 def check_writable(path: PathLike) -> None:

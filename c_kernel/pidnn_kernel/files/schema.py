@@ -13,7 +13,7 @@ from typing import Annotated, Any, Literal, TypeAlias, TypeVar, Union, cast, get
 import msgspec
 
 from pidnn_kernel.errors import InputError
-from pidnn_kernel.files.disk import PathLike, read_bytes, text_encoding
+from pidnn_kernel.files.disk import PathLike, read_text
 
 T = TypeVar("T")
 Positive: TypeAlias = Annotated[float, msgspec.Meta(gt=0)]
@@ -30,13 +30,6 @@ _KINDS = {
 
 class Table(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
     """One table of a file. Subclasses check their own keys in `__post_init__`, raising ValueError."""
-
-
-def read_text(path: PathLike) -> str:
-    content = read_bytes(path)
-    if (encoding := text_encoding(content)) is None:
-        raise InputError(f"{path}: not a text file. Save it as UTF-8.")
-    return content.decode(encoding)
 
 
 def parse_toml(text: str, kind: type[T], source: str) -> T:

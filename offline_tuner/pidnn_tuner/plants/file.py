@@ -10,8 +10,8 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 
 from pidnn_kernel.errors import InputError
-from pidnn_kernel.files.disk import PathLike
-from pidnn_kernel.files.schema import Positive, Table, parse_toml, read_text, suggest
+from pidnn_kernel.files.disk import PathLike, read_text
+from pidnn_kernel.files.schema import Positive, Table, parse_toml, suggest
 from pidnn_kernel.signals import (
     Actuator,
     ActuatorKeys,

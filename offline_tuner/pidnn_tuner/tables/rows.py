@@ -6,11 +6,10 @@ import re
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
-
-from charset_normalizer import from_bytes
+from typing import TextIO
 
 from pidnn_kernel.errors import InputError
-from pidnn_kernel.files.disk import PathLike, read_bytes
+from pidnn_kernel.files.disk import PathLike, open_text, read_bytes
 from pidnn_kernel.files.schema import find_name
 from pidnn_tuner.tables.numbers import is_value, readings
 
@@ -23,19 +22,15 @@ def open_rows(path: PathLike, sheet: str | None, repairs: list[str]) -> Iterator
     content = read_bytes(path, MAX_TABLE_BYTES)
     if content.startswith(b"PK\x03\x04"):
         return _workbook_rows(content, path, sheet, repairs)
-    # No threshold: to a detector of prose, a page of numbers looks like noise.
-    found = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1e9).best()
-    if found is None or content.startswith(b"\xd0\xcf\x11\xe0"):
-        raise InputError(f"{path}: neither text nor an .xlsx workbook. Save it as CSV in UTF-8, or as .xlsx.")
-    encoding = "utf_8_sig" if found.encoding == "utf_8" else found.encoding
-    return _text_rows(lambda: io.TextIOWrapper(io.BytesIO(content), encoding), path)
+    return _text_rows(open_text(content, path), path)
 
 
-def _text_rows(lines: Callable[[], Iterable[str]], path: PathLike) -> Iterator[list[str]]:
+def _text_rows(text: TextIO, path: PathLike) -> Iterator[list[str]]:
     row: list[str] = []
     try:
-        head = [line for line in islice(lines(), HEAD_ROWS) if re.search(r"\d", line)]
-        for row in _split(lines(), _separator(head[len(head) // 2 :])):
+        head = [line for line in islice(text, HEAD_ROWS) if re.search(r"\d", line)]
+        text.seek(0)
+        for row in _split(text, _separator(head[len(head) // 2 :])):
             yield row
     except csv.Error as error:
         raise InputError(f"{path}: not a table, or a quotation mark is never closed: {error}") from None

@@ -3,8 +3,7 @@
 from pidnn_kernel import __version__
 from pidnn_kernel.errors import InputError
 from pidnn_kernel.files.controller_file import encode_controller
-from pidnn_kernel.files.disk import PathLike
-from pidnn_kernel.files.schema import read_text
+from pidnn_kernel.files.disk import PathLike, read_text
 from pidnn_runtime.exports.design import Design, Files
 from pidnn_runtime.links.connect import prepare
 from pidnn_runtime.links.link_file import parse_link

@@ -11,8 +11,8 @@ from typing import Annotated, Literal
 import msgspec
 
 from pidnn_kernel.errors import InputError
-from pidnn_kernel.files.disk import PathLike
-from pidnn_kernel.files.schema import Table, find_name, parse_toml, read_text
+from pidnn_kernel.files.disk import PathLike, read_text
+from pidnn_kernel.files.schema import Table, find_name, parse_toml
 from pidnn_kernel.signals import Actuator, Signal, Signals, names
 from pidnn_runtime.links.endpoint import Endpoint, parse_url
 from pidnn_runtime.links.link import Key

@@ -74,6 +74,11 @@ def test_a_log_reads_the_same_however_it_was_saved(read, way):
     np.testing.assert_array_equal([c.values for c in table.columns], [PUMP, LEVEL])
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_short_table_keeps_a_greek_name(read, encoding):
+    assert read("time,ΔT\n0,1\n1,2\n".encode(encoding), ["ΔT"]).columns[0].values.tolist() == [1, 2]
+
+
 def test_a_workbook_reads_like_text(tmp_path):
     frame = pd.DataFrame({"when": START + pd.to_timedelta(TIME, "s"), "pump": PUMP, "level": LEVEL})
     with pd.ExcelWriter(tmp_path / "log.xlsx") as book:
