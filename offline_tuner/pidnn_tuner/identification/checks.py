@@ -1,6 +1,6 @@
 """The reasons to refuse a model, each with the test that would cure it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -15,6 +15,8 @@ LEAST_MOVE = 1.0
 """In percent of the actuator's span."""
 MAX_CORRELATION = 0.98
 MAX_FEEDBACK = 0.6
+MAX_CLIPPED = 5.0
+"""In percent of the samples."""
 _PAST = 4
 
 
@@ -32,6 +34,8 @@ def judge(
             for j, actuator in enumerate(signals.actuators)
         ),
     ]
+    for sensor, model in zip(signals.sensors, models, strict=True):
+        checks += _clipping(sensor.name, model, records)
     if len(moves) > 1:
         centred = np.hstack([record.inputs - record.inputs.mean(axis=1, keepdims=True) for record in records])
         moved = moves > 0
@@ -55,13 +59,19 @@ def remarks(signals: Signals, records: Sequence[Record]) -> list[str]:
             notes.append(
                 f"{sensor.name} reads {wild:g}, far from its other values. If that is a fault, give --fault-codes"
             )
-        for end in (values.min(), values.max()):
-            if (share := np.mean(values == end)) > 0.05 and _hits(values, end):
-                notes.append(
-                    f"{sensor.name} stays at exactly {end:g} for {share:.0%} of the log. If it is at the "
-                    "end of its range, its gains come out too low: test again with smaller moves"
-                )
     return notes
+
+
+def _clipping(sensor: str, model: SensorModel, records: Sequence[Record]) -> Iterator[Check]:
+    """A sensor at the end of its range makes its gains too low. A plant that merely rests there fits its model."""
+    values = np.concatenate([record.sensors[model.index] for record in records])
+    for end in (values.min(), values.max()):
+        if (share := 100 * float(np.mean(there := values == end))) > MAX_CLIPPED and _hits(values, end):
+            errors = np.concatenate([model.follow(record) for record in records])[there] - end
+            if np.sqrt(np.mean(errors**2)) > 0.01 * np.ptp(values):
+                detail = f"it stops dead at {end:g}, so its gains come out too low. Keep it inside its range"
+                name = f"time that {sensor} is clipped, %"
+                yield Check(name=name, passed=False, value=share, limit=MAX_CLIPPED, detail=detail)
 
 
 def _hits(values: Floats, end: float) -> bool:

@@ -245,14 +245,16 @@ def test_a_column_in_another_unit_than_the_plants_or_an_earlier_logs_is_refused(
         pidnn.identify(flow("L/min"), "a,b", "top", validate=flow("m3/h"))
 
 
-def test_a_sensor_at_the_end_of_its_range_is_pointed_out_but_one_at_rest_is_not():
-    def notes(moves, sensor):
-        return pidnn.identify({"u": moves, "y": sensor}, "u", "y", sample_time=1, time_unit="s").notes
+def test_a_sensor_at_the_end_of_its_range_is_refused_but_one_at_rest_is_not():
+    def failures(moves, sensor):
+        checks = pidnn.identify({"u": moves, "y": sensor}, "u", "y", sample_time=1).checks
+        return [check.detail for check in checks if not check.passed]
 
-    (note,) = notes(prbs(0), np.minimum(respond([2], [10, 1], 2, prbs(0)) + noise(0, 0.02), 1.5))
-    assert "y stays at exactly 1.5" in note
+    (detail,) = failures(prbs(0), np.minimum(respond([2], [10, 1], 2, prbs(0)) + noise(0, 0.02), 1.5))
+    assert "stops dead at 1.5" in detail
     bump = 1.0 * (np.arange(400) >= 100)
-    assert not notes(bump, respond([2], [30, 1], 6, bump).round(2))
+    assert not failures(bump, respond([2], [30, 1], 6, bump).round(2))
+    assert not failures(prbs(0), respond([2], [0.2, 1], 2, prbs(0)).round(2))
 
 
 def test_the_command_writes_a_file_with_guessed_limits_and_a_report_in_which_names_stay_text(tmp_path):
