@@ -13,8 +13,8 @@ from table import best_time, row
 
 import pidnn
 from pidnn_tuner.engine.runs import Run
-from pidnn_tuner.tuning.baselines import make_baseline
-from pidnn_tuner.tuning.scores import goal_loop
+from pidnn_tuner.scoring.baselines import make_baseline
+from pidnn_tuner.scoring.scores import goal_loop
 
 DAYS, CANDIDATES = 7, 32
 VOLUMES = np.array([1000.0, 1000, 1333, 1333, 1333])

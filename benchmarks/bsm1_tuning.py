@@ -2,7 +2,7 @@
 
     python benchmarks/bsm1_tuning.py [FOLDER]
 
-FOLDER holds dryinfluent.ascii and raininfluent.ascii, which we may not distribute. It takes about three minutes.
+FOLDER holds dryinfluent.ascii and raininfluent.ascii, which we may not distribute. It takes about eight minutes.
 """
 
 import copy
@@ -16,13 +16,13 @@ from bsm1_peer import PeerPlant
 from table import row
 
 import pidnn
-from pidnn_tuner.tuning.baselines import make_baseline
+from pidnn_tuner.scoring.baselines import make_baseline
 
 SEEDS = (101, 102, 103, 104, 105)
-PEER_DAYS = 14
+TUNES, PEER_DAYS = 5, 14
 
 
-def protocol(plant, controller, dry, rain):
+def protocol(plant, controller, dry):
     runs = [pidnn.benchmark(plant, controller, dry=dry, seed=seed).entries for seed in SEEDS]
     figures = {
         "EQI": (lambda s: s.eqi, "{:.0f}", "5840; aim 5790"),
@@ -36,8 +36,15 @@ def protocol(plant, controller, dry, rain):
         ours, pi, cascade = map(form.format, np.max([[figure(entry.scores) for entry in run] for run in runs], axis=0))
         what = f"BSM1 tuned, dry, worst of {len(SEEDS)} other seeds: {name}"
         row(what, ours, f"default PI {pi}, cascade {cascade}", None, target)
-    ours, pi, cascade = (e.scores.eqi for e in pidnn.benchmark(plant, controller, dry=dry, weather=rain).entries)
-    row("BSM1 tuned, rain: EQI", f"{ours:.0f}", f"default PI {pi:.0f}, cascade {cascade:.0f}", None, "cascade")
+
+
+def over_seeds(plant, controllers, dry, rain):
+    """Controllers that score alike on the tuning data can differ in weather that they never saw."""
+    for name, weather, target in (("dry", dry, "5840; aim 5790"), ("rain", rain, "cascade")):
+        runs = [pidnn.benchmark(plant, controller, dry=dry, weather=weather).entries for controller in controllers]
+        ours, (_, pi, cascade) = ", ".join(f"{run[0].scores.eqi:.0f}" for run in runs), runs[0]
+        peers = f"default PI {pi.scores.eqi:.0f}, cascade {cascade.scores.eqi:.0f}"
+        row(f"BSM1 tuned from seeds 0 to {TUNES - 1}, {name}: EQI", ours, peers, None, target)
 
 
 def on_peer(plant, controller, dry):
@@ -61,7 +68,9 @@ def main():
     seconds, verdict = time.perf_counter() - start, "passed" if result.passed else "FAILED"
     row("BSM1, a whole tune", f"{seconds:.0f} s, {result.evaluations:,} evaluations, {verdict}", target="120 s")
     plant = pidnn.load_plant("bsm1")
-    protocol(plant, result.controller, dry, rain)
+    protocol(plant, result.controller, dry)
+    others = [pidnn.tune(plant, disturbances=dry, seed=seed).controller for seed in range(1, TUNES)]
+    over_seeds(plant, [result.controller, *others], dry, rain)
     ours, pi = (on_peer(plant, c, dry) for c in (result.controller, default_pi(plant)))
     row("BSM1 tuned, on bsm2-python's model over Modbus TCP", ours, f"default PI {pi}", None, "holds")
 

@@ -21,10 +21,10 @@ from table import row
 from threadpoolctl import threadpool_limits
 
 import pidnn
+from pidnn_tuner.scoring.scores import goal_loop
 from pidnn_tuner.tuning.problem import TuningProblem
 from pidnn_tuner.tuning.recipe import Recipe
 from pidnn_tuner.tuning.result import Settings
-from pidnn_tuner.tuning.scores import goal_loop
 
 sys.path.append(str(Path(__file__).absolute().parent.parent / "tests"))
 from random_plants import random_plant

@@ -37,8 +37,6 @@ if TYPE_CHECKING:
     from pidnn_runtime.loop.control import tell as tell
     from pidnn_runtime.loop.run import RunResult as RunResult
     from pidnn_runtime.loop.run import run as run
-    from pidnn_tuner.analysis.analyze import Analysis as Analysis
-    from pidnn_tuner.analysis.analyze import analyze as analyze
     from pidnn_tuner.brief.goals import Goals as Goals
     from pidnn_tuner.brief.goals import Limit as Limit
     from pidnn_tuner.brief.goals import ModelError as ModelError
@@ -60,17 +58,19 @@ if TYPE_CHECKING:
     from pidnn_tuner.plants.python import make_plant as make_plant
     from pidnn_tuner.reports.trace_plot import plot_trace as plot_trace
     from pidnn_tuner.reports.tuning_report import write_report as write_report
+    from pidnn_tuner.scoring.analyze import Analysis as Analysis
+    from pidnn_tuner.scoring.analyze import analyze as analyze
+    from pidnn_tuner.scoring.simulate import simulate as simulate
     from pidnn_tuner.tables.table import read_table as read_table
     from pidnn_tuner.tuning.result import TuneProgress as TuneProgress
     from pidnn_tuner.tuning.result import TuneResult as TuneResult
-    from pidnn_tuner.tuning.simulate import simulate as simulate
     from pidnn_tuner.tuning.tune import tune as tune
     from pidnn_tuner.wastewater.benchmark import BenchmarkResult as BenchmarkResult
     from pidnn_tuner.wastewater.benchmark import benchmark as benchmark
 else:
     _HOMES = {
         "Expect": "pidnn_tuner.brief.scenarios",
-        "Analysis": "pidnn_tuner.analysis.analyze",
+        "Analysis": "pidnn_tuner.scoring.analyze",
         "schema": "pidnn.schemas",
         "BenchmarkResult": "pidnn_tuner.wastewater.benchmark",
         "benchmark": "pidnn_tuner.wastewater.benchmark",
@@ -79,7 +79,7 @@ else:
         "Identification": "pidnn_tuner.identification.result",
         "identify": "pidnn_tuner.identification.identify",
         "write_report": "pidnn_tuner.reports.tuning_report",
-        "analyze": "pidnn_tuner.analysis.analyze",
+        "analyze": "pidnn_tuner.scoring.analyze",
         "demo": "pidnn_hil.demo",
         "Excitation": "pidnn_hil.excitation.excite",
         "excite": "pidnn_hil.excitation.excite",
@@ -89,7 +89,7 @@ else:
         "hil": "pidnn_hil.harness.hil",
         "TuneProgress": "pidnn_tuner.tuning.result",
         "TuneResult": "pidnn_tuner.tuning.result",
-        "simulate": "pidnn_tuner.tuning.simulate",
+        "simulate": "pidnn_tuner.scoring.simulate",
         "tune": "pidnn_tuner.tuning.tune",
         "Fault": "pidnn_tuner.brief.scenarios",
         "Event": "pidnn_tuner.brief.scenarios",

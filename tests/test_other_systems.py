@@ -11,7 +11,7 @@ import pidnn
 from pidnn_kernel import compiler
 from pidnn_kernel.law import C_SOURCES
 from pidnn_tuner.engine import build, closed_loop, sweeps
-from pidnn_tuner.tuning.scores import goal_loop
+from pidnn_tuner.scoring.scores import goal_loop
 
 ZIG = [sys.executable, "-m", "ziglang", "cc"]
 MAGLEV = needs.ROOT / "examples/embedded_engineer/maglev.toml"

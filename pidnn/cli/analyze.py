@@ -23,7 +23,7 @@ def analyze(
     json: Json = False,
 ) -> None:
     """Show a plant's gains, pairing and zeros, and a controller's margins and verdict."""
-    from pidnn_tuner.analysis.tables import margin_tables, plant_tables
+    from pidnn_tuner.scoring.tables import margin_tables, plant_tables
 
     if output and not controller:
         raise pidnn.InputError(

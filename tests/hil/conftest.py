@@ -73,7 +73,7 @@ def pi(tanks):
 
 @pytest.fixture(scope="session")
 def checked(tanks, pi):
-    from pidnn_tuner.tuning.judge import judge
+    from pidnn_tuner.scoring.judge import judge
 
     controller = judge(tanks, pi).controller
     assert controller.passed, controller.verdict.failures

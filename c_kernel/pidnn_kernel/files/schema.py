@@ -2,6 +2,7 @@
 
 import difflib
 import math
+import numbers
 import os
 import re
 import tomllib
@@ -85,6 +86,13 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     if close := difflib.get_close_matches(word, known, n=1):
         return f"Did you mean '{close[0]}'?"
     return f"Choose from: {', '.join(known)}." if known else "There are none to choose from."
+
+
+def whole(value: object, name: str, least: int) -> int:
+    """`value` as an int. 1e4 counts as one."""
+    if isinstance(value, numbers.Real) and value % 1 == 0 and float(value) >= least:
+        return int(cast(float, value))
+    raise InputError(f"{name}: {value!r} is not allowed. Give a whole number of at least {least}.")
 
 
 def find_name(word: str, names: Iterable[str], where: str, what: str) -> str:

@@ -23,7 +23,7 @@ from pidnn_tuner.brief.scenarios import Scenario
 from pidnn_tuner.engine.runs import Run
 from pidnn_tuner.plants.load import load_plant
 from pidnn_tuner.plants.plant import LoadedPlant
-from pidnn_tuner.tuning.simulate import choose_scenario
+from pidnn_tuner.scoring.simulate import choose_scenario
 
 DEFAULT_URL = "modbus-tcp://127.0.0.1:5020"
 

@@ -17,7 +17,7 @@ from pidnn_kernel.signals import names
 from pidnn_tuner.brief.scenarios import Event, Expect, Scenario
 from pidnn_tuner.engine.runs import Run
 from pidnn_tuner.plants.plant import LoadedPlant
-from pidnn_tuner.tuning.simulate import ScenarioLike, choose_scenario, pair
+from pidnn_tuner.scoring.simulate import ScenarioLike, choose_scenario, pair
 
 
 @dataclass(frozen=True, eq=False)

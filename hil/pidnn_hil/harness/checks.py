@@ -19,8 +19,8 @@ from pidnn_tuner.analysis.gains import exact_sensors
 from pidnn_tuner.analysis.response import Loop
 from pidnn_tuner.brief.goals import Goals
 from pidnn_tuner.engine.series import GIVEN
-from pidnn_tuner.tuning.judge import judge
-from pidnn_tuner.tuning.scores import time_goals
+from pidnn_tuner.scoring.judge import judge
+from pidnn_tuner.scoring.scores import time_goals
 
 BAND = 0.05
 """Of the largest error so far, in spans; but from `BAND_RANGE[0]` to `BAND_RANGE[1]` of a sensor's span."""

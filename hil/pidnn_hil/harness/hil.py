@@ -19,7 +19,7 @@ from pidnn_kernel.signals import names
 from pidnn_kernel.verdict import Check
 from pidnn_runtime.links.link_file import default_link, load_link
 from pidnn_runtime.loop.arming import require_armable
-from pidnn_tuner.tuning.simulate import ScenarioLike
+from pidnn_tuner.scoring.simulate import ScenarioLike
 
 Via: TypeAlias = Literal["sim", "modbus-tcp", "modbus-rtu", "serial", "cortex-m4"]
 

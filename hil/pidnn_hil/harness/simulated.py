@@ -18,7 +18,7 @@ from pidnn_kernel.signals import names
 from pidnn_kernel.trace import Trace
 from pidnn_runtime.links.link_file import LinkFile, needed_keys
 from pidnn_runtime.loop.loop import Loop, Row, Tally
-from pidnn_tuner.tuning.scores import goal_loop
+from pidnn_tuner.scoring.scores import goal_loop
 
 # Printing a plant as C takes longer than a short run, and a suite of tests uses one plant many times.
 _engine = lru_cache(maxsize=4)(goal_loop)

@@ -8,11 +8,10 @@ from numpy.typing import ArrayLike
 
 from pidnn_kernel.arrays import Floats, Ints
 from pidnn_kernel.errors import InputError
-from pidnn_kernel.files.schema import find_name
+from pidnn_kernel.files.schema import find_name, whole
 from pidnn_kernel.signals import names
 from pidnn_tuner.brief.scenarios import Scenario
 from pidnn_tuner.engine.series import scenario_series
-from pidnn_tuner.optimizers.arguments import whole
 from pidnn_tuner.plants.plant import LoadedPlant, OperatingPoint
 
 MAX_SAMPLES = 20_000_000

@@ -1,15 +1,14 @@
 """Check the arguments of a search, and build its optimizer."""
 
-import numbers
 from collections.abc import Callable, Mapping
-from typing import TypeAlias, cast
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from pidnn_kernel.arrays import Floats
 from pidnn_kernel.errors import InputError
-from pidnn_kernel.files.schema import convert
+from pidnn_kernel.files.schema import convert, whole
 from pidnn_tuner.optimizers.methods import OPTIMIZERS
 from pidnn_tuner.optimizers.methods.interface import Optimizer, Setup
 
@@ -44,13 +43,6 @@ def make_optimizer(
     kind = OPTIMIZERS[method]
     plain = {key: value.item() if isinstance(value, np.generic) else value for key, value in options.items()}
     return kind(setup, convert(plain, kind.Options, f"options of {method}"))
-
-
-def whole(value: object, name: str, least: int) -> int:
-    """`value` as an int. 1e4 counts as one."""
-    if isinstance(value, numbers.Real) and value % 1 == 0 and float(value) >= least:
-        return int(cast(float, value))
-    raise InputError(f"{name}: {value!r} is not allowed. Give a whole number of at least {least}.")
 
 
 def floats(values: object, name: str) -> Floats:

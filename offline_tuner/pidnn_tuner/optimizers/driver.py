@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 
 from pidnn_kernel.arrays import Floats
 from pidnn_kernel.errors import InputError
-from pidnn_kernel.files.schema import find_name
-from pidnn_tuner.optimizers.arguments import MIN_POPULATION, Builder, Seed, make_optimizer, whole
+from pidnn_kernel.files.schema import find_name, whole
+from pidnn_tuner.optimizers.arguments import MIN_POPULATION, Builder, Seed, make_optimizer
 from pidnn_tuner.optimizers.checkpoint import MAX_EVALUATIONS, Journal
 from pidnn_tuner.optimizers.checkpoint import Checkpoint as Checkpoint
 from pidnn_tuner.optimizers.methods import OPTIMIZERS

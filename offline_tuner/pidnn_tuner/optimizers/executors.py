@@ -16,7 +16,7 @@ import numpy as np
 
 from pidnn_kernel.arrays import Floats
 from pidnn_kernel.errors import InputError, LinkError
-from pidnn_tuner.optimizers.arguments import whole
+from pidnn_kernel.files.schema import whole
 from pidnn_tuner.optimizers.driver import Evaluate
 
 MAX_PROCESSES = 1024

@@ -12,8 +12,8 @@ from pidnn_kernel.signals import spans
 from pidnn_tuner.analysis.plant_set import Case
 from pidnn_tuner.analysis.response import Loop, feedback_response
 from pidnn_tuner.engine.closed_loop import ClosedLoop, Outcome
-from pidnn_tuner.tuning.scores import scenario_runs, settle, trial_run
-from pidnn_tuner.tuning.trials import Trial
+from pidnn_tuner.scoring.scores import scenario_runs, settle, trial_run
+from pidnn_tuner.scoring.trials import Trial
 
 _MOST_FREQUENCIES = 1024
 

@@ -12,12 +12,10 @@ from pidnn_kernel.errors import CheckError, InputError
 from pidnn_kernel.files.disk import PathLike, check_writable
 from pidnn_kernel.law.weights import D, P
 from pidnn_kernel.signals import spans
-from pidnn_tuner.analysis.analyze import Analysis, analyze
 from pidnn_tuner.analysis.gains import exact_sensors
 from pidnn_tuner.analysis.loop import frequency_goals
 from pidnn_tuner.analysis.plant_set import Case, plant_set
 from pidnn_tuner.analysis.response import Kind, Loop
-from pidnn_tuner.analysis.tables import margin_tables, matrix_table, plant_tables
 from pidnn_tuner.engine.closed_loop import ClosedLoop
 from pidnn_tuner.engine.threads import one_blas_thread
 from pidnn_tuner.plants.plant import LoadedPlant
@@ -26,8 +24,10 @@ from pidnn_tuner.reports.figures import BLUE, ORANGE
 from pidnn_tuner.reports.page import Block, Section, Table, write_page
 from pidnn_tuner.reports.responses import Contender, Response
 from pidnn_tuner.reports.trace_plot import plot_trace
-from pidnn_tuner.tuning.scores import goal_loop
-from pidnn_tuner.tuning.trials import shown_trials
+from pidnn_tuner.scoring.analyze import Analysis, analyze
+from pidnn_tuner.scoring.scores import goal_loop
+from pidnn_tuner.scoring.tables import margin_tables, matrix_table, plant_tables
+from pidnn_tuner.scoring.trials import shown_trials
 from pidnn_tuner.tuning.tune import tune
 
 History = Sequence[tuple[int, float]]

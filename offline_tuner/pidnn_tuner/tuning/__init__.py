@@ -1,1 +1,1 @@
-"""Tuning: the scenarios, the search, and the verdict on its result."""
+"""The search for a controller: its space, starts, objective, swarm and polish."""

@@ -16,9 +16,9 @@ from pidnn_kernel.law.weights import D
 from pidnn_kernel.signals import names, spans
 from pidnn_tuner.engine.closed_loop import ClosedLoop
 from pidnn_tuner.optimizers.driver import Progress, search
+from pidnn_tuner.scoring.scores import has_error_cost, scenario_runs
 from pidnn_tuner.tuning.margins import Margins
 from pidnn_tuner.tuning.problem import TuningProblem
-from pidnn_tuner.tuning.scores import has_error_cost, scenario_runs
 from pidnn_tuner.tuning.starts import Start
 
 _USUAL_MOVE = 0.15

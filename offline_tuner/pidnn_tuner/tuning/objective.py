@@ -14,8 +14,7 @@ from pidnn_kernel.signals import ranges
 from pidnn_tuner.engine.closed_loop import ClosedLoop, Prepared
 from pidnn_tuner.engine.runs import Run
 from pidnn_tuner.plants.plant import LoadedPlant
-from pidnn_tuner.tuning.margins import Margins
-from pidnn_tuner.tuning.scores import (
+from pidnn_tuner.scoring.scores import (
     ERROR_COSTS,
     SETTLED,
     charges_for_moves,
@@ -25,8 +24,9 @@ from pidnn_tuner.tuning.scores import (
     time_goals,
     trial_run,
 )
+from pidnn_tuner.scoring.trials import Trial
+from pidnn_tuner.tuning.margins import Margins
 from pidnn_tuner.tuning.space import Space
-from pidnn_tuner.tuning.trials import Trial
 
 TRACKING_MARGIN = 0.02
 _LONGEST_HORIZON = 400_000  # samples

@@ -23,10 +23,10 @@ from pidnn_tuner.engine.runs import Run
 from pidnn_tuner.engine.tally import Tally
 from pidnn_tuner.optimizers.driver import Progress, search
 from pidnn_tuner.plants.plant import LoadedPlant
+from pidnn_tuner.scoring.judge import judge
+from pidnn_tuner.scoring.trials import STEP
 from pidnn_tuner.tuning.backprop import BACKPROP, RATES, Backprop, backpropagate
-from pidnn_tuner.tuning.judge import judge
 from pidnn_tuner.tuning.result import Settings, TuneProgress, TuneResult, silent
-from pidnn_tuner.tuning.trials import STEP
 
 POPULATION, GENERATIONS, SAMPLES = 30, 500, 200
 DIVERGED = 1e6

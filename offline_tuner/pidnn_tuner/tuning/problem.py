@@ -6,9 +6,9 @@ import numpy as np
 
 from pidnn_kernel.arrays import Floats, Ints
 from pidnn_tuner.optimizers.driver import Evaluate
+from pidnn_tuner.scoring.scores import has_error_cost
 from pidnn_tuner.tuning.objective import Objective
 from pidnn_tuner.tuning.polish import SLACK, Slopes
-from pidnn_tuner.tuning.scores import has_error_cost
 
 _PENALTY = 4.0
 _COMPROMISE = 20.0

@@ -12,17 +12,17 @@ from pidnn_tuner.analysis.plant_set import plant_set
 from pidnn_tuner.engine.closed_loop import ClosedLoop
 from pidnn_tuner.optimizers.arguments import Builder
 from pidnn_tuner.optimizers.driver import Progress, search
+from pidnn_tuner.scoring.judge import Judgement, judge_on
+from pidnn_tuner.scoring.scores import goal_loop, settle, time_goals
+from pidnn_tuner.scoring.trials import make_trials
 from pidnn_tuner.tuning.backprop import BACKPROP, RATES, Backprop, along_gains
 from pidnn_tuner.tuning.economic import evolve, is_economic, rescale
-from pidnn_tuner.tuning.judge import Judgement, judge_on
 from pidnn_tuner.tuning.margins import Margins
 from pidnn_tuner.tuning.objective import Objective, make_training
 from pidnn_tuner.tuning.polish import Polish
 from pidnn_tuner.tuning.problem import TuningProblem
 from pidnn_tuner.tuning.result import Settings, TuneProgress, TuneResult
-from pidnn_tuner.tuning.scores import goal_loop, settle, time_goals
 from pidnn_tuner.tuning.starts import choose_start
-from pidnn_tuner.tuning.trials import make_trials
 
 POPULATION = 32
 _GENERATIONS = 20

@@ -9,24 +9,23 @@ from pidnn_kernel import __version__
 from pidnn_kernel.errors import CheckError, InputError
 from pidnn_kernel.files.controller_file import Origin
 from pidnn_kernel.files.disk import PathLike
-from pidnn_kernel.files.schema import convert, find_name
+from pidnn_kernel.files.schema import convert, find_name, whole
 from pidnn_kernel.law.law import Precision
 from pidnn_tuner.analysis.diagnosis import diagnose
 from pidnn_tuner.engine.series import with_disturbances
 from pidnn_tuner.engine.sweeps import Sweeper
 from pidnn_tuner.engine.threads import one_blas_thread
-from pidnn_tuner.optimizers.arguments import whole
 from pidnn_tuner.optimizers.driver import METHODS, Checkpoint
 from pidnn_tuner.optimizers.executors import Pool, cluster, open_pool
 from pidnn_tuner.plants.load import load_plant
 from pidnn_tuner.plants.plant import LoadedPlant
+from pidnn_tuner.scoring.scores import goal_loop
 from pidnn_tuner.tuning.backprop import BACKPROP
 from pidnn_tuner.tuning.paper import tune_as_paper
 from pidnn_tuner.tuning.recipe import Recipe
 from pidnn_tuner.tuning.restarts import MAX_RESTARTS, best_of
 from pidnn_tuner.tuning.result import Settings, TuneProgress, TuneResult, silent
 from pidnn_tuner.tuning.resume import open_journal
-from pidnn_tuner.tuning.scores import goal_loop
 
 PRESETS = ("default", "paper")
 

@@ -7,13 +7,13 @@ from typing import Any
 from pidnn_kernel.controller import Controller, Status
 from pidnn_kernel.errors import InputError
 from pidnn_kernel.files.disk import PathLike
+from pidnn_kernel.files.schema import whole
 from pidnn_kernel.trace import Trace
 from pidnn_tuner.engine.closed_loop import ClosedLoop
 from pidnn_tuner.engine.threads import thread_count
-from pidnn_tuner.optimizers.arguments import whole
 from pidnn_tuner.plants.load import load_plant
-from pidnn_tuner.tuning.baselines import make_baseline
-from pidnn_tuner.tuning.simulate import pair
+from pidnn_tuner.scoring.baselines import make_baseline
+from pidnn_tuner.scoring.simulate import pair
 from pidnn_tuner.wastewater.protocol import check_plant, influent, make_run, scored_week
 from pidnn_tuner.wastewater.scores import LIMITS, Scores, score
 

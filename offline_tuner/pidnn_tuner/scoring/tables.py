@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from pidnn_kernel.arrays import Floats
 from pidnn_kernel.signals import Signal, names
-from pidnn_tuner.analysis.analyze import Analysis
+from pidnn_tuner.scoring.analyze import Analysis
 
 
 class Listing(NamedTuple):

@@ -14,9 +14,9 @@ from pidnn_kernel.verdict import Check, Verdict
 from pidnn_tuner.analysis.loop import LoopResult, check_loop
 from pidnn_tuner.analysis.plant_set import Case, plant_set
 from pidnn_tuner.engine.closed_loop import ClosedLoop
-from pidnn_tuner.tuning.scores import SETTLED, TimeGoal, goal_loop, scenario_runs, settle, time_goals
-from pidnn_tuner.tuning.simulate import pair
-from pidnn_tuner.tuning.trials import Trial, make_trials
+from pidnn_tuner.scoring.scores import SETTLED, TimeGoal, goal_loop, scenario_runs, settle, time_goals
+from pidnn_tuner.scoring.simulate import pair
+from pidnn_tuner.scoring.trials import Trial, make_trials
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,8 +14,8 @@ from pidnn_tuner.engine.series import with_disturbances
 from pidnn_tuner.engine.threads import one_blas_thread
 from pidnn_tuner.plants.load import load_plant
 from pidnn_tuner.plants.plant import LoadedPlant
-from pidnn_tuner.tuning.judge import judge
-from pidnn_tuner.tuning.simulate import pair
+from pidnn_tuner.scoring.judge import judge
+from pidnn_tuner.scoring.simulate import pair
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,8 +16,8 @@ from pidnn_tuner.engine.closed_loop import ClosedLoop
 from pidnn_tuner.engine.runs import Run
 from pidnn_tuner.engine.tally import Tally
 from pidnn_tuner.plants.plant import LoadedPlant
-from pidnn_tuner.tuning.baselines import make_baseline
-from pidnn_tuner.tuning.trials import Trial
+from pidnn_tuner.scoring.baselines import make_baseline
+from pidnn_tuner.scoring.trials import Trial
 
 ERROR_COSTS = {"iae": 1, "ise": 2, "itae": 1}
 """The built-in costs, and the power of the error in each."""

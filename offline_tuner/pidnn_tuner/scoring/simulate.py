@@ -20,8 +20,8 @@ from pidnn_tuner.engine.runs import Run
 from pidnn_tuner.engine.series import scenario_for
 from pidnn_tuner.plants.load import load_plant
 from pidnn_tuner.plants.plant import LoadedPlant
-from pidnn_tuner.tuning.scores import goal_loop, settle
-from pidnn_tuner.tuning.trials import shown_trials
+from pidnn_tuner.scoring.scores import goal_loop, settle
+from pidnn_tuner.scoring.trials import shown_trials
 
 ScenarioLike: TypeAlias = Scenario | dict[str, Any] | PathLike | None
 

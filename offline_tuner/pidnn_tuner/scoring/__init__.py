@@ -1,0 +1,1 @@
+"""How a given controller does on a plant: trials, scores, simulation and the verdict."""
