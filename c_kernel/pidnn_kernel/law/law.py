@@ -150,7 +150,7 @@ class Law:
     def _actuators(self) -> Floats:
         actuators = self.signals.actuators
         low, high = ranges(actuators) if self.limited else np.outer([-1, 1], [MAX_MAGNITUDE] * len(actuators))
-        rates = np.array([actuator.max_rate or math.inf for actuator in actuators])
+        rates = np.array([(self.limited and actuator.max_rate) or math.inf for actuator in actuators])
         move = np.minimum(rates * self.sample_time, 2 * (high - low))
         # Rounding to float32 must not widen a limit.
         low, high, move = -self._at_most(-low), self._at_most(high), self._at_most(move)

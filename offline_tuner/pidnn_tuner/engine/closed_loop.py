@@ -27,6 +27,7 @@ INTEGRATION_ERROR = 1e-3
 """Of a sensor's span: the most that halving the integration step may change a reported run."""
 _MOST_REFINEMENT = 1024
 _CHECKED_SAMPLES = 1000
+_BATCH = ffi.typeof("engine_batch *")
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,9 +99,9 @@ class ClosedLoop:
         return Prepared(structs, arrays, self.work(runs))
 
     def score(self, rows: Floats, runs: Prepared) -> Floats:
-        """[candidate][run][figure]. A row is a `Law.table()`, then a shift of each set point."""
+        """[candidate][run][figure]. A row is a law's `table()` with the plant's limits, then each set point's shift."""
         batch, figures = self._batch(rows, runs)
-        run_jobs(self.lanes, self.lanes.run_batch, batch, runs.work * len(rows) / self.lanes.lane_count())
+        run_jobs(self.lanes, self.lanes.run_batch, batch, runs.work * len(rows))
         return figures
 
     def run(self, controller: Controller, run: Run, *, full_trace: bool = False) -> Outcome:
@@ -133,7 +134,7 @@ class ClosedLoop:
 
     def _batch(self, rows: Floats, runs: Prepared) -> tuple[Any, Floats]:
         figures = np.empty((len(rows), len(runs.structs), 1 + len(self.tally.figures)))
-        batch = ffi.new("engine_batch *")
+        batch = ffi.new(_BATCH)
         batch.runs, batch.run_count, (batch.candidates, batch.width) = runs.structs, len(runs.structs), rows.shape
         batch.rows, batch.figures = doubles(rows), doubles(figures)
         return batch, figures
@@ -225,6 +226,8 @@ def _print_model(plant: LoadedPlant, tally: Tally) -> tuple[str, int, int]:
         TAPS=len(graph.taps) if graph else 0,
         NOISES=noises,
         EXACT=int(bool(graph and graph.exact and graph.substeps == 1)),
+        RATE_LIMITS=int(any(actuator.max_rate for actuator in signals.actuators)),
+        SENSOR_NOISE=int(any(sensor.noise for sensor in signals.sensors)),
         WORK=plant_work + other_work,
     )
     lines = print_delay_lines(graph.taps if graph else (), actuators + len(signals.disturbances))

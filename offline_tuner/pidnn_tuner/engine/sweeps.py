@@ -48,5 +48,5 @@ class Sweeper:
         task.sets = ffi.from_buffer("unsigned char[]", self._sets)
         arrays = (rows, self._contour, self._responses, determinants, peaks)
         task.rows, task.contour, task.responses, task.determinants, task.peaks = map(doubles, arrays)
-        run_jobs(library, library.run_sweep, task, self.work(probes) * len(rows) / library.lane_count())
+        run_jobs(library, library.run_sweep, task, self.work(probes) * len(rows))
         return determinants, peaks

@@ -50,9 +50,10 @@ def pool() -> ThreadPoolExecutor:
 
 
 def run_jobs(library: Any, function: Callable[..., None], task: Any, work: float) -> None:
-    """Call `function(task, first job, stride, workspace)` so that every job runs once."""
-    count = 1 if work < _WORTH_A_THREAD else min(thread_count(), int(2 * work / _WORTH_A_THREAD))
-    size = library.workspace_lanes(task.width) * library.lane_count() + 8
+    """Call `function(task, first job, stride, workspace)` so that every job runs once. `work` is in operations."""
+    lanes = library.lane_count()
+    worth, size = work / lanes / _WORTH_A_THREAD, library.workspace_lanes(task.width) * lanes + 8
+    count = 1 if worth < 1 else min(thread_count(), int(2 * worth))
 
     def share(first: int) -> None:
         function(task, first, count, doubles(np.empty(size)))

@@ -5,6 +5,7 @@ import pytest
 
 import needs
 import pidnn
+from loops import plant_from
 from pidnn_tuner.optimizers.driver import METHODS
 from pidnn_tuner.tuning.paper import PaperObjective, _verdict
 
@@ -102,3 +103,11 @@ def test_every_optimizer_works_in_tune(plant, optimizer):
     result = pidnn.tune("wood-berry", optimizer=optimizer, effort=0.15, on_progress=lambda now: stages.add(now.stage))
     assert result.passed
     assert result.controller.origin.optimizer == optimizer in stages
+
+
+def test_the_search_has_no_rate_limit(plant):
+    text = pidnn.builtin_text("coupled-3x3").replace("[actuators.u1]\n", "[actuators.u1]\nmax_rate = 0.01\n")
+    slow = plant_from(text)
+    assert slow.signals.actuators[0].max_rate == 0.01
+    histories = [pidnn.tune(each, preset="paper", effort=0.05).history for each in (plant, slow)]
+    assert histories[0] == histories[1]

@@ -49,6 +49,11 @@ INLINE void draw_noise(sample *now, const engine_run *run, count k)
         now->model_noise[i] = v_all(normal(run->seed, first + SENSORS + MEASURED + i));
 }
 
+INLINE lane sensor_value(const chain *c, const sample *now, int s)
+{
+    return SENSOR_NOISE ? c->y[s] + now->sensor_noise[s] : c->y[s];
+}
+
 INLINE lane measured_value(const sample *now, int k)
 {
     return now->channel[SENSORS + ACTUATORS + MEASURED_INDEX[k]] + now->sensor_noise[SENSORS + k];
@@ -63,7 +68,7 @@ INLINE void control(chain *c, const lane *table, const sample *now, const lane *
 {
     for (int s = 0; s < SENSORS; s++) {
         outside->setpoints[s] = r[s];
-        outside->measurements[s] = c->y[s] + now->sensor_noise[s];
+        outside->measurements[s] = sensor_value(c, now, s);
     }
     for (int i = 0; i < MEASURED; i++)
         outside->measured[i] = measured_value(now, i);
@@ -104,13 +109,16 @@ INLINE void control(chain *c, const lane *table, const sample *now, const lane *
     const pidnn_memory m = pidnn_open(&law, c->controller);
     lane v[ACTUATORS];
     for (int s = 0; s < SENSORS; s++)
-        pidnn_sense(&law, &m, s, r[s], c->y[s] + now->sensor_noise[s]);
+        pidnn_sense(&law, &m, s, r[s], sensor_value(c, now, s));
     for (int i = 0; i < MEASURED; i++)
         pidnn_sense_disturbance(&law, &m, i, measured_value(now, i));
     for (int h = 0; h < ACTUATORS; h++)
         v[h] = pidnn_demand(&law, &m, h);
     for (int h = 0; h < ACTUATORS; h++) {
-        pidnn_move(&law, &m, h, v[h]);
+        if (RATE_LIMITS)
+            pidnn_move(&law, &m, h, v[h]);
+        else /* the same, in a third of the operations */
+            m.u[h] = pidnn_clamp(v[h], law.actuator[h].min, law.actuator[h].max);
         pidnn_track(&law, &m, h, v[h]);
         c->u[h] = m.u[h];
     }
