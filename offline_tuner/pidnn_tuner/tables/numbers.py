@@ -29,6 +29,8 @@ _MOMENT = re.compile(
     rf"(?:[a-z]{{3,9}},? )?{_DATE}(?:,?[ T]+{_CLOCK})?|{_CLOCK}|\d{{8}}T\d{{6}}Z?",
     re.I,
 )
+_NEGATIVE = re.compile(r"^(?:\((.+)\)|(.+)-)$")
+"""As a spreadsheet's accounting format writes it, or with the sign last."""
 _SWITCH = {"true": 1.0, "on": 1.0, "false": 0.0, "off": 0.0}
 
 
@@ -38,7 +40,7 @@ def tidy(cell: str) -> str:
 
 def readings(cell: str) -> dict[DecimalMark, float]:
     """The cell's value under each decimal mark with which it is a number."""
-    text = tidy(cell).removesuffix("%").rstrip()
+    text = _NEGATIVE.sub(r"-\1\2", tidy(cell)).removesuffix("%").rstrip()
     if text.lower() in _SWITCH:
         return dict.fromkeys(_NUMBER, _SWITCH[text.lower()])
     return {

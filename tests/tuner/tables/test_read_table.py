@@ -79,6 +79,11 @@ def test_a_short_table_keeps_a_greek_name(read, encoding):
     assert read("time,ΔT\n0,1\n1,2\n".encode(encoding), ["ΔT"]).columns[0].values.tolist() == [1, 2]
 
 
+@pytest.mark.parametrize("cell", ["-1,5", "\N{MINUS SIGN}1,5", "(1,5)", "1,5-"])
+def test_a_negative_number_is_read_however_it_is_written(read, cell):
+    assert read(f"time;y\n0;2,5\n1;{cell}\n2;3\n", ["y"])["y"].values.tolist() == [2.5, -1.5, 3]
+
+
 def test_a_workbook_reads_like_text(tmp_path):
     frame = pd.DataFrame({"when": START + pd.to_timedelta(TIME, "s"), "pump": PUMP, "level": LEVEL})
     with pd.ExcelWriter(tmp_path / "log.xlsx") as book:
