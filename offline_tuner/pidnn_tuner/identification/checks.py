@@ -127,7 +127,8 @@ def _feedback(signals: Signals, record: Record) -> list[Check]:
     seen = [changes[:, _PAST - k : -k or None] for k in range(_PAST + 1)]
     shares = (1 - unexplained(*past, *seen) / unexplained(*past)).clip(0)
     led = [signals.actuators[j].name for j in busy[shares > MAX_FEEDBACK]]
-    detail = f"{' and '.join(led)} followed the sensors, so the log shows a controller, not the plant" if led else ""
+    cause = "so the log shows a controller, not the plant; or it acts within a sample, which looks the same"
+    detail = f"{' and '.join(led)} followed the sensors, {cause}" if led else ""
     name = "share of moves due to feedback"
     return [Check(name=name, passed=not led, value=float(shares.max()), limit=MAX_FEEDBACK, detail=detail)]
 
