@@ -1,12 +1,15 @@
-"""Each command from a cold and a warm cache, on a usual input and on larger ones."""
+"""Each command and function, from a cold and a warm cache, on a usual input and on larger ones."""
 
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 from table import best_time, row
+
+import pidnn
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from loops import transfer_text
@@ -58,15 +61,38 @@ def timed(folder, command, repeats=1):
     )
 
 
+def cold_and_warm(folder, command):
+    shutil.rmtree(folder / "cache", ignore_errors=True)
+    return f"{timed(folder, command):.1f}/{timed(folder, command):.1f}"
+
+
+def functions(folder):
+    """Warm, in milliseconds."""
+    plant, controller = pidnn.load_plant(folder / "plant.toml"), pidnn.Controller.load(folder / "c.json")
+    trace = pidnn.simulate(plant, controller)
+    calls = {
+        "load_plant": lambda: pidnn.load_plant(folder / "plant.toml"),
+        "Controller.load": lambda: pidnn.Controller.load(folder / "c.json"),
+        "tune": lambda: pidnn.tune(plant),
+        "analyze": lambda: pidnn.analyze(plant, controller),
+        "simulate": lambda: pidnn.simulate(plant, controller),
+        "hil": lambda: pidnn.hil(plant, controller),
+        "plot_trace": lambda: pidnn.plot_trace(trace, folder / "t.png"),
+        "read_table": lambda: pidnn.read_table(folder / "t.csv"),
+    }
+    return ", ".join(f"{name} {1e3 * best_time(call, 2):,.0f}" for name, call in calls.items())
+
+
 def main(root):
     row("`pidnn --help`", f"{timed(root, '--help', 5):.2f} s", target="0.2 s")
-    row("`pidnn demo`, cold and warm", f"{timed(root, 'demo'):.1f} s, {timed(root, 'demo'):.1f} s", target="10 s cold")
+    row("`pidnn plants`, `pidnn schema`", f"{timed(root, 'plants', 3):.2f} s, {timed(root, 'schema plant', 3):.2f} s")
+    row("`pidnn demo`, cold/warm", f"{cold_and_warm(root, 'demo')} s", target="10 s cold")
     for index, (name, text) in enumerate(PLANTS.items()):
         (folder := root / str(index)).mkdir()
         (folder / "plant.toml").write_text(text)
-        cold = timed(folder, COMMANDS["tune"])
-        warm = ", ".join(f"{what} {timed(folder, command):.1f}" for what, command in COMMANDS.items())
-        row(f"Commands on {name}, in seconds", f"cold tune {cold:.1f}; warm: {warm}")
+        times = ", ".join(f"{what} {cold_and_warm(folder, command)}" for what, command in COMMANDS.items())
+        row(f"{name}: commands, cold/warm, in s", times)
+        row(f"{name}: Python, warm, in ms", functions(folder))
     for samples in 100_000, 1_000_000:
         (root / "0" / "long.toml").write_text(f"duration = {samples}\nevents = [{{ setpoint.y1 = 1 }}]")
         seconds = timed(root / "0", f"{COMMANDS['simulate']} --scenario long.toml")

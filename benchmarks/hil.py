@@ -1,11 +1,6 @@
 """Samples per second of `pidnn.hil`, verdict included, beside the same closed loop in python-control."""
 
 import copy
-import os
-import subprocess
-import sys
-import tempfile
-import time
 
 import control
 import numpy as np
@@ -69,11 +64,6 @@ def main():
     compare("`hil --via sim` with a fault, in the runtime's loop", 20_000, "100x", faults=stuck)
     for via in ("modbus-tcp", "modbus-rtu", "serial"):
         compare(f"`hil --via {via}`", 5000, via=via)
-
-    with tempfile.TemporaryDirectory() as folder:
-        start, cold = time.perf_counter(), os.environ | {"PIDNN_CACHE": folder, "MPLCONFIGDIR": folder}
-        subprocess.run([sys.executable, "-m", "pidnn", "demo", "-o", folder], env=cold, check=True, capture_output=True)
-        row("`pidnn demo` from a cold cache", f"{time.perf_counter() - start:.1f} s", target="10 s")
 
 
 if __name__ == "__main__":
