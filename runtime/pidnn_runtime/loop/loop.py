@@ -18,6 +18,7 @@ from pidnn_runtime.loop.panel import Panel
 
 _SAFE_ATTEMPTS = 3
 _STALL_TIME = 0.1
+_OVERRUN_TIME = 1.0
 _BAD, _TRIPPED = int(Status.BAD_SAMPLE), int(Status.TRIPPED)
 
 
@@ -116,6 +117,7 @@ class Loop:
         self.safe_owed = False
         """Whether a trip's safe values have yet to be read back."""
         self._last_good = -1
+        self._behind = 0.0  # Seconds lost since the last tick that followed straight on another.
 
     def run(self, ticks: int | None = None) -> Tally:
         """Run until tick `ticks` is due, a signal comes or `stop` is called. Then write the safe values.
@@ -164,7 +166,7 @@ class Loop:
         if self.tally.tripped:
             self.controller.resume()
             self.tally.tripped, self.safe_owed, self._adrift = "", False, True
-            self._last_good = self.tick
+            self._last_good, self._behind = self.tick, 0.0
 
     def _start(self) -> None:
         self.reading = self.link.read()
@@ -179,9 +181,9 @@ class Loop:
     def _step(self, tick: int) -> None:
         controller, tally = self.controller, self.tally
         if missed := tick - self.tick - 1:
-            tally.missed += missed
-            # After a stall the device's own watchdog may have moved the actuators.
-            self._adrift |= missed > 1 and missed * controller.law.period >= _STALL_TIME
+            self._note_missed(missed)
+        else:
+            self._behind = 0.0
         self.tick, fault, unsent = tick, None, False
         try:
             self.reading = reading = self.link.read()
@@ -227,6 +229,20 @@ class Loop:
         if self.sink:
             self.sink(self.row)
 
+    def _note_missed(self, missed: int) -> None:
+        law, late = self.controller.law, self.clock.late
+        self.tally.missed += missed
+        # After a stall the device's own watchdog may have moved the actuators.
+        self._adrift |= missed > 1 and missed * law.period >= _STALL_TIME
+        # At half its rate or less, the loop is not the one that was checked. One stall, however long, is not that.
+        patience = max(law.trip_samples * law.period, _OVERRUN_TIME)
+        self._behind += min(late, 0.4 * patience)
+        if self._behind >= patience:
+            self.trip(
+                f"it cannot keep the sample time: tick after tick is missed, the last by {late:.3g} s. "
+                "Use a faster device or link, or a longer sample time"
+            )
+
     def _note_trouble(self, fault: LinkError | None, status: int) -> None:
         tally = self.tally
         if fault:
@@ -258,16 +274,15 @@ class Loop:
         A restart would move that sample's noise, and the P and D action under way, into the integrators.
         """
         held = self.link.read_back()
-
-        def holds(values: Sequence[float]) -> bool:
-            return all(abs(h - v) <= step for h, v, step in zip(held, values, self.link.resolution, strict=True))
-
-        if holds(outputs):
+        if self._same(held, outputs):
             self._written = outputs
             return False
-        unsent = bool(self._written) and holds(self._written)
+        unsent = bool(self._written) and self._same(held, self._written)
         self._adrift = not unsent or bool(bad_readings(self.controller.signals, self.reading))
         return not self._adrift
+
+    def _same(self, held: Sequence[float], values: Sequence[float]) -> bool:
+        return all(abs(h - v) <= step for h, v, step in zip(held, values, self.link.resolution, strict=True))
 
     def _realign(self) -> bool:
         if self.tally.tripped:
@@ -279,7 +294,7 @@ class Loop:
         present = [new if step < abs(new - old) < math.inf else old for new, old, step in values]
         self._adrift = False
         # A bumpless tick does not move the outputs. If every other tick fails, not all good ones may be such.
-        if self._realigned and present == outputs:
+        if self._realigned and (present == outputs or self._same(held, outputs)):
             return False
         self.controller.start(present)
         return True

@@ -310,3 +310,28 @@ def test_a_manual_value_given_during_an_outage_arrives_after_it():
     tank = Tank({5: DOWN, 9: UP})
     run(tank, 12, at={6: lambda loop: loop.panel.set_mode("pump", "manual", 70)})
     assert tank.writes[9] == 70
+
+
+def test_a_link_that_mostly_fails_still_controls_an_actuator_whose_read_back_is_a_little_off():
+    tank = Tank({k: DOWN if k % 3 else UP for k in range(1201)})
+
+    def read():
+        return Reading([tank.level], (), {("readbacks", "pump"): tank.read_back()[0] - 0.01})
+
+    tank.read = read
+    _, rows = run(tank, 1201)
+    assert rows[-1].measurements[0] == pytest.approx(100, abs=1)
+
+
+def test_a_device_too_slow_for_the_sample_time_trips():
+    tank = Tank({5: {"skip": 3, "late": 0.3}})
+    tally, rows = run(tank, 60)
+    assert [row.tick for row in rows if row.status & Status.TRIPPED][:2] == [20, 24]
+    assert tank.writes[20] == SAFE
+    assert "cannot keep the sample time" in tally.tripped
+
+
+def test_long_stalls_with_a_punctual_tick_between_them_do_not_trip():
+    stall, punctual = {"skip": 50, "late": 5.0}, {"skip": 0, "late": 0.0}
+    tally, _ = run(Tank({5: stall, 107: punctual, 108: stall, 210: punctual}), 220)
+    assert (tally.missed, tally.trips) == (200, 0)
