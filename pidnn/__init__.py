@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from pidnn_runtime.loop.control import tell as tell
     from pidnn_runtime.loop.run import RunResult as RunResult
     from pidnn_runtime.loop.run import run as run
+    from pidnn_runtime.loop.stopping import supervise as supervise
     from pidnn_tuner.brief.goals import Goals as Goals
     from pidnn_tuner.brief.goals import Limit as Limit
     from pidnn_tuner.brief.goals import ModelError as ModelError
@@ -111,6 +112,7 @@ else:
         "tell": "pidnn_runtime.loop.control",
         "RunResult": "pidnn_runtime.loop.run",
         "run": "pidnn_runtime.loop.run",
+        "supervise": "pidnn_runtime.loop.stopping",
         "RemoteController": "pidnn_hil.firmware.remote",
         "emulate": "pidnn_hil.firmware.qemu",
         "Export": "pidnn_runtime.exports.export",

@@ -36,7 +36,7 @@ def test_without_arm_it_shows_what_it_would_write_and_loads_none_of_the_tuner(ta
     assert imported & {"pidnn_runtime", "pidnn_tuner", "scipy", "casadi", "pandas", "matplotlib"} == {"pidnn_runtime"}
 
 
-@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP"])
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP", "SIGUSR1"])
 def test_a_signal_leaves_the_safe_value(tank, name):
     before = signal.signal(signal.SIGHUP, signal.SIG_DFL)  # The tests may run under nohup.
     with armed("--json", "--setpoint", "level=90") as child:

@@ -16,8 +16,8 @@ from pidnn_kernel.errors import InputError
 from pidnn_kernel.files.disk import PathLike, write_file
 from pidnn_kernel.signals import names
 from pidnn_runtime.links.link_file import default_link_text, load_link, parse_link
-from pidnn_runtime.loop.host import stopping_on_signals
 from pidnn_runtime.loop.loop import Row
+from pidnn_runtime.loop.stopping import stopping_on_signals
 from pidnn_runtime.loop.trace_writer import TraceWriter
 from pidnn_tuner.brief.scenarios import Scenario
 from pidnn_tuner.engine.runs import Run

@@ -1,4 +1,4 @@
-"""What the loop asks of the operating system: signals, priority and the service manager."""
+"""What the loop asks of the operating system: priority, threads and the service manager."""
 
 import gc
 import os
@@ -11,24 +11,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
-_STOP_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGTSTP", "SIGBREAK")
 _PRIORITY = 40  # Below the kernel's interrupt threads, at 50, which carry the link's data.
-
-
-@contextmanager
-def stopping_on_signals(stop: Callable[[str], None]) -> Iterator[None]:
-    """Turn signals into calls of `stop`, so that none cuts into an exchange or into the safe values.
-
-    Ctrl-Z is among them: a suspended controller would leave its outputs frozen.
-    """
-    with ExitStack() as stack:
-        for name in _STOP_SIGNALS if threading.current_thread() is threading.main_thread() else ():
-            number = getattr(signal, name, None)
-            # nohup has asked for the run to outlive its terminal.
-            if number and not (name == "SIGHUP" and signal.getsignal(number) == signal.SIG_IGN):
-                before = signal.signal(number, lambda caught, _: stop(signal.Signals(caught).name))
-                stack.callback(signal.signal, number, before or signal.SIG_DFL)
-        yield
 
 
 @contextmanager

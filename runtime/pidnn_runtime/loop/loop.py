@@ -13,8 +13,8 @@ from pidnn_runtime.links.link import Link, Reading
 from pidnn_runtime.loop.arming import bad_readings, check_first_sample, require_armable
 from pidnn_runtime.loop.clock import Clock, WallClock
 from pidnn_runtime.loop.events import log
-from pidnn_runtime.loop.host import stopping_on_signals
 from pidnn_runtime.loop.panel import Panel
+from pidnn_runtime.loop.stopping import stopping_on_signals
 
 _SAFE_ATTEMPTS = 3
 _STALL_TIME = 0.1
@@ -107,7 +107,7 @@ class Loop:
         self.reading = self._blank = Reading(
             [math.nan] * len(self.setpoints), [math.nan] * len(controller.signals.measured)
         )
-        self._bumpless = bumpless
+        self._bumpless, self._simulated = bumpless, simulated
         self._adrift = False  # The device may not hold the controller's outputs.
         self._realigned = False
         self._written: Sequence[float] = ()  # What the device was last known to hold.
@@ -125,7 +125,7 @@ class Loop:
         A fault before the first tick raises LinkError, with nothing written.
         """
         tally, end = self.tally, math.inf if ticks is None else ticks
-        with stopping_on_signals(self.stop):
+        with stopping_on_signals(self.stop, required=self.armed and not self._simulated):
             self._start()
             try:
                 while not tally.stopped_by:

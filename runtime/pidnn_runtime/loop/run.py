@@ -66,7 +66,7 @@ def run(
         A controller or its file, and the link file.
     arm
         Write to the device, starting from the actuators' present values and ending at their safe values.
-        Otherwise it only reads.
+        Otherwise it only reads. Outside the main thread it needs `supervise`.
     setpoints
         By sensor, in place of the controller's.
     duration

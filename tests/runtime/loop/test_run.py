@@ -1,5 +1,8 @@
+import signal
 import socket
 import stat
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -42,15 +45,10 @@ def link_to(url, more=""):
 
 @contextmanager
 def running(tank, more="", **options):
-    stop = []
-    with ThreadPoolExecutor() as pool:
-        options |= {"arm": True, "control": "c.sock", "on_tick": lambda loop: stop and loop.stop()}
-        result = pool.submit(pidnn.run, "a.json", link_to(tank.url, more), **options)
-        try:
-            eventually(lambda: tank.pumped or (result.done() and result.result()))
-            yield result
-        finally:
-            stop.append(True)
+    with ThreadPoolExecutor() as pool, pidnn.supervise():
+        result = pool.submit(pidnn.run, "a.json", link_to(tank.url, more), arm=True, control="c.sock", **options)
+        eventually(lambda: tank.pumped or (result.done() and result.result()))
+        yield result
 
 
 @pytest.mark.parametrize("kind", ["tcp", "rtu"])
@@ -200,3 +198,29 @@ def test_systemd_hears_ready_and_the_watchdog_between_slow_ticks(tank, monkeypat
         finally:
             pidnn.tell("c.sock", "stop")
     assert [message[0] for message in messages] == ["READY=1", "WATCHDOG=1", "WATCHDOG=1"]
+
+
+def test_a_thread_that_no_signal_would_reach_cannot_arm(tank):
+    with ThreadPoolExecutor() as pool, pytest.raises(pidnn.InputError, match="supervise"):
+        pool.submit(pidnn.run, "a.json", link_to(tank.url), arm=True, duration=0.05).result()
+    assert not tank.written
+
+
+IN_A_DAEMON_THREAD = """
+import threading, time, pidnn
+with pidnn.supervise():
+    threading.Thread(target=lambda: pidnn.run("a.json", "plc.toml", arm=True), daemon=True).start()
+    for _ in range(3000):
+        time.sleep(0.02)
+"""
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGUSR1])
+def test_a_signal_ends_a_supervised_program_only_after_the_safe_values(tank, tmp_path, number):
+    (tmp_path / "plc.toml").write_text("timeout = 5\n" + default_link_text(tank_controller().signals, tank.url))
+    with process(sys.executable, "-c", IN_A_DAEMON_THREAD, stderr=subprocess.DEVNULL) as child:
+        eventually(lambda: tank.pumped)
+        tank.on_write = lambda: tank.pump == 5 and child.send_signal(number)  # Again, amid the safe values.
+        child.send_signal(number)
+        assert child.wait(30) == 128 + number
+    assert (tank.pump, tank.calls[-2:]) == (5, [(16, 0, 2), (3, 0, 2)])
