@@ -2,6 +2,7 @@
 
 import os
 import struct
+from collections.abc import Mapping, Sequence
 from enum import IntFlag
 from functools import cached_property
 from typing import Any, Literal, Self, TypeAlias, get_args
@@ -19,7 +20,7 @@ from pidnn_kernel.files.schema import checked, find_name
 from pidnn_kernel.law.bare import law_from_weights, weights_from_gains
 from pidnn_kernel.law.law import Law, Precision
 from pidnn_kernel.law.weights import D, I, P
-from pidnn_kernel.signals import Signals, names, nominals, spans
+from pidnn_kernel.signals import Signal, Signals, names, nominals, spans
 from pidnn_kernel.verdict import Verdict
 
 Mode: TypeAlias = Literal["auto", "manual", "tracking"]
@@ -72,6 +73,7 @@ class Controller:
         self._measurements = np.frombuffer(ffi.buffer(binding.measurements), count=sensors)
         self._measured = np.frombuffer(ffi.buffer(binding.measured), count=measured)
         self._outputs = np.frombuffer(ffi.buffer(binding.outputs), count=actuators)
+        self._measured_signals = signals.measured
         self._views: tuple[Any, Any] = (self._setpoints.data, self._measurements.data)
         self._pack = struct.Struct(f"{sensors}d").pack_into
         self._install(law, verdict, origin or Origin(version=__version__), source)
@@ -130,23 +132,28 @@ class Controller:
         """Take one sample and return the outputs, as a new array. All are in engineering units.
 
         `disturbances` are the measured ones. They keep their last values, at first nominal, if left out.
+        Each is in the order of the signals, or a dict or pandas Series with their names.
         """
         r, y = self._views
         try:
             # The quickest exact copies: anything of another length or type raises.
             if type(setpoints) is np.ndarray:
                 r[:] = setpoints
-            else:
+            elif type(setpoints) is list or type(setpoints) is tuple:
                 self._pack(r, 0, *setpoints)
+            else:
+                _fill(self._setpoints, setpoints, "setpoints", self.signals.sensors)
             if type(measurements) is np.ndarray:
                 y[:] = measurements
-            else:
+            elif type(measurements) is list or type(measurements) is tuple:
                 self._pack(y, 0, *measurements)
+            else:
+                _fill(self._measurements, measurements, "measurements", self.signals.sensors)
         except (TypeError, ValueError, struct.error):
-            _fill(self._setpoints, setpoints, "setpoints")
-            _fill(self._measurements, measurements, "measurements")
+            _fill(self._setpoints, setpoints, "setpoints", self.signals.sensors)
+            _fill(self._measurements, measurements, "measurements", self.signals.sensors)
         if disturbances is not None:
-            _fill(self._measured, disturbances, "disturbances")
+            _fill(self._measured, disturbances, "disturbances", self._measured_signals)
         self.kernel_step(self.binding)
         return self._outputs.copy()
 
@@ -156,10 +163,10 @@ class Controller:
         self._measured[:] = nominals(self.signals.measured)
         self._command(self.binding, lib.PIDNN_DO_RESET)
 
-    def start(self, outputs: ArrayLike) -> None:
+    def start(self, outputs: ArrayLike | Mapping[str, float]) -> None:
         """Take over without a bump: the next good sample returns the actuators' present `outputs`."""
         present = np.empty_like(self._outputs)
-        _fill(present, outputs, "outputs")
+        _fill(present, outputs, "outputs", self.signals.actuators)
         if not np.isfinite(present).all():
             raise InputError(f"outputs: cannot start from {present.tolist()}. Give finite values.")
         self._outputs[:] = present
@@ -334,8 +341,15 @@ def as_controller(controller: Controller | PathLike) -> Controller:
     return Controller.load(controller)
 
 
-def _fill(target: Floats, values: Any, name: str) -> None:
+def _fill(target: Floats, values: Any, name: str, signals: Sequence[Signal]) -> None:
+    # A Series is a sequence too, but its order need not be ours.
+    if hasattr(values, "keys") and any(signal.name in values for signal in signals):
+        if missing := [signal.name for signal in signals if signal.name not in values]:
+            raise InputError(f"{name}: has no value for {', '.join(missing)}")
+        values = [values[signal.name] for signal in signals]
     try:
+        if hasattr(values, "filled"):  # A masked element is a bad sample, and `asarray` would unmask it.
+            values = values.astype(np.float64).filled(np.nan)
         target[:] = np.asarray(values, dtype=np.float64).reshape(len(target))
     except (TypeError, ValueError):
         raise InputError(f"{name}: needs {len(target)} numbers, one for each signal, not {values!r}") from None

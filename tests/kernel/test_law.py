@@ -211,3 +211,20 @@ def test_a_swap_refuses_disturbances_in_another_order():
     turned = msgspec.structs.replace(signals, disturbances=signals.disturbances[::-1])
     with pytest.raises(InputError, match="d1, d0"):
         controller.swap(Controller(controller.law.on(turned)), unchecked=True)
+
+
+def test_labelled_values_count_by_name_and_unordered_ones_are_refused():
+    series = needs.package("pandas").Series
+    controller = Controller.from_gains(np.diag([1.0, 10.0]), np.zeros((2, 2)))
+    first, second = (sensor.name for sensor in controller.signals.sensors)
+    outputs = controller.step({second: 4.0, first: 3.0}, series({second: 2.0, "other": 9.0, first: 0.0}))
+    assert outputs.tolist() == [3, 20] == controller.step(series([3.0, 4.0]), series({"a": 0.0, "b": 2.0})).tolist()
+    for wrong in ({3.0, 4.0}, {0: 3.0, 1: 4.0}, series({second: 4.0, "other": 3.0})):
+        with pytest.raises(InputError, match="setpoints"):
+            controller.step(wrong, [0, 0])
+
+
+def test_a_masked_measurement_is_a_bad_sample():
+    controller = Controller.from_gains(1.0, 1.0)
+    assert controller.step([1], np.ma.array([7], mask=[True])).tolist() == [0]
+    assert controller.status == Status.BAD_SAMPLE
