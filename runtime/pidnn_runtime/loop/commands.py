@@ -113,10 +113,15 @@ class Commands:
             case "set" | "manual", True:
                 name, value = self._name_and_value(rest, line)
                 if verb == "manual":
-                    return verb, lambda: panel.set_mode(name, "manual", value)
+                    return verb, lambda: self._manual(name, value)
                 if value is not None:
                     return verb, lambda: panel.set_setpoint(name, value)
         raise InputError(f"{line}: write it as `{USAGE[verb]}`")
+
+    def _manual(self, actuator: str, value: float | None) -> None:
+        if value is not None and self._loop.tally.tripped:
+            raise InputError(f"{actuator}: a trip holds it at its safe value. Resume first, then give the value.")
+        self._loop.panel.set_mode(actuator, "manual", value)
 
     def _name_and_value(self, text: str, line: str) -> tuple[str, float | None]:
         name, separator, value = text.rpartition("=" if "=" in text else " ")

@@ -112,6 +112,8 @@ def test_commands_change_a_headless_run(tank, tmp_path):
         pidnn.tell("c.sock", "trip")
         eventually(lambda: tank.pump == 5)
         assert "TRIPPED" in pidnn.tell("c.sock", "status")
+        with pytest.raises(pidnn.InputError, match="Resume first"):
+            pidnn.tell("c.sock", "manual pump=40")
         pidnn.tell("c.sock", "resume")
         pidnn.tell("c.sock", "auto pump")
         eventually(lambda: abs(tank.pump - 40) < 0.1)
