@@ -1,5 +1,6 @@
 """The record of the checks that a controller went through."""
 
+from pidnn_kernel.figures import figure
 from pidnn_kernel.files.schema import Table
 
 
@@ -12,12 +13,16 @@ class Check(Table, frozen=True, kw_only=True):
     limit: float | None = None
     detail: str = ""
 
+    @property
+    def figures(self) -> tuple[str, ...]:
+        """The value and the limit as text. A near miss does not print as its limit."""
+        digits = 8 if not self.passed and figure(self.value or 0) == figure(self.limit or 0) else 4
+        return tuple("" if number is None else figure(number, digits) for number in (self.value, self.limit))
+
     def __str__(self) -> str:
-        # A near miss must not print as its limit.
-        digits = 8 if not self.passed and f"{self.value or 0:.4g}" == f"{self.limit or 0:.4g}" else 4
-        value = "" if self.value is None else f" is {self.value:.{digits}g}"
-        limit = "" if self.limit is None else f" (limit {self.limit:.{digits}g})"
-        return f"{self.name}{value}{limit}" + (f": {self.detail}" if self.detail else "")
+        value, limit = self.figures
+        parts = (self.name, value and f" is {value}", limit and f" (limit {limit})", self.detail and f": {self.detail}")
+        return "".join(parts)
 
 
 class Verdict(Table, frozen=True, kw_only=True):

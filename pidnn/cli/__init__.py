@@ -3,10 +3,11 @@
 import io
 import sys
 from importlib import import_module
+from typing import NoReturn
 
 import typer
 
-from pidnn.cli.output import print_json
+from pidnn.cli.output import print_json, unless_unread
 from pidnn_kernel import __version__
 from pidnn_kernel.errors import InputError, PidnnError
 
@@ -15,6 +16,7 @@ COMMANDS: tuple[str, ...] = (
     "demo", "plants", "excite", "identify", "analyze", "tune", "simulate", "serve", "hil", "run", "tell", "export",
     "benchmark", "schema",
 )  # fmt: skip
+_INTERRUPTED = 130
 
 
 def _print_version(wanted: bool) -> None:
@@ -46,12 +48,21 @@ def main() -> None:
         app.command(name, short_help=(command.__doc__ or "").partition(".")[0] + ".")(command)
     try:
         app(prog_name="pidnn")
-    except PidnnError as error:
-        print(f"pidnn: {error}", file=sys.stderr)
-        if "--json" in sys.argv:
-            print_json({"error": str(error), "exit_status": error.exit_status})
-        sys.exit(error.exit_status)
+    except (PidnnError, OSError) as error:
+        with unless_unread():
+            print(f"pidnn: {error}", file=sys.stderr)
+        _end(str(error), error.exit_status if isinstance(error, PidnnError) else InputError.exit_status)
     except SystemExit as end:
-        if end.code == InputError.exit_status and "--json" in sys.argv:  # Typer has refused the arguments.
-            print_json({"error": "wrong arguments: see standard error", "exit_status": end.code})
+        # Typer exits while it handles its own errors, and has printed those.
+        if end.code == InputError.exit_status and (message := getattr(end.__context__, "format_message", None)):
+            _end(f"wrong arguments: {message()}", InputError.exit_status)
+        if end.code == _INTERRUPTED:
+            _end("interrupted", _INTERRUPTED)
         raise
+
+
+def _end(error: str, status: int) -> NoReturn:
+    with unless_unread():
+        if "--json" in sys.argv:
+            print_json({"error": error, "exit_status": status})
+    sys.exit(status)

@@ -6,7 +6,7 @@ import typer
 
 import pidnn
 from pidnn.cli.options import Json, PlantArgument, by_name, check_files
-from pidnn.cli.output import console, print_json, print_table
+from pidnn.cli.output import console, print_json, print_table, unless_unread
 
 if TYPE_CHECKING:
     from pidnn import Excitation
@@ -45,12 +45,13 @@ def excite(
         around=by_name(around, "--around NAME=VALUE", float), limits=by_name(limit, "--limit NAME=LOW:HIGH", _pair),
         duration=duration, hold=hold, sample_time=sample_time, speed=speed, on_start=None if json else _print_plan,
     )  # fmt: skip
-    if json:
-        print_json(result)
-    else:
-        if result.tally is None:
-            _print_plan(result)
-        console().print(result.conclusion, soft_wrap=True)
+    with unless_unread():
+        if json:
+            print_json(result)
+        else:
+            if result.tally is None:
+                _print_plan(result)
+            console().print(result.conclusion, soft_wrap=True)
     raise typer.Exit(result.exit_status)
 
 

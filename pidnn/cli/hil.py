@@ -5,7 +5,7 @@ import typer
 
 import pidnn
 from pidnn.cli.options import Json, PlantArgument, Unchecked, check_files
-from pidnn.cli.output import console, print_checks, print_json
+from pidnn.cli.output import console, print_checks, print_json, unless_unread
 
 if TYPE_CHECKING:
     from pidnn import HilResult
@@ -42,10 +42,11 @@ def hil(
     for path, save in ((output, result.trace.save), (junit, result.save_junit), (report, result.save_report)):
         if path:
             save(path)
-    if json:
-        print_json({**result.summary(), "trace": output, "report": report, "junit": junit})
-    else:
-        print_verdict(result, [path for path in (output, report, junit) if path])
+    with unless_unread():
+        if json:
+            print_json({**result.summary(), "trace": output, "report": report, "junit": junit})
+        else:
+            print_verdict(result, [path for path in (output, report, junit) if path])
     raise typer.Exit(result.exit_status)
 
 

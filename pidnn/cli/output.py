@@ -1,10 +1,15 @@
 """How every command prints: text for people, or one JSON object."""
 
+import errno
+import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 import typer
+
+from pidnn_kernel.figures import figure
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -16,7 +21,27 @@ def console(*, stderr: bool = False) -> "Console":
     """A console on which users' text stays text."""
     from rich.console import Console
 
-    return Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+    class Plain(Console):
+        def on_broken_pipe(self) -> None:
+            raise BrokenPipeError(errno.EPIPE, "Broken pipe")  # Rich would exit with a status of its own.
+
+    return Plain(stderr=stderr, markup=False, highlight=False, emoji=False)
+
+
+@contextmanager
+def unless_unread() -> Iterator[None]:
+    """For last words. A closed terminal or pipe, or a full disk, must not change the exit status."""
+    try:
+        yield
+        print(end="", flush=True)
+    except OSError as error:
+        with suppress(OSError):
+            print(f"pidnn: the result could not be printed: {error.strerror}", file=sys.stderr)
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        try:
+            stream.flush()
+        except OSError:  # Python would try again at exit, and end with status 120.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def print_json(summary: object) -> None:
@@ -26,7 +51,7 @@ def print_json(summary: object) -> None:
     def plain(value: Any) -> Any:
         return value.tolist() if hasattr(value, "tolist") else str(value)
 
-    sys.stdout.write(msgspec.json.encode(summary, enc_hook=plain).decode() + "\n")
+    print(msgspec.json.encode(summary, enc_hook=plain).decode())
 
 
 def print_table(header: Iterable[str], rows: Iterable[Iterable[object]], title: str = "") -> None:
@@ -34,7 +59,7 @@ def print_table(header: Iterable[str], rows: Iterable[Iterable[object]], title: 
     from rich.table import Column, Table
 
     def cell(value: object) -> str:
-        return f"{value:.4g}" if isinstance(value, float) else "" if value is None else str(value)
+        return figure(value) if isinstance(value, float) else "" if value is None else str(value)
 
     table = Table(*(Column(name, overflow="fold") for name in header), box=box.SIMPLE_HEAD, show_edge=False)
     for row in rows:
@@ -44,7 +69,7 @@ def print_table(header: Iterable[str], rows: Iterable[Iterable[object]], title: 
 
 
 def print_checks(checks: Iterable["Check"]) -> None:
-    rows = [("ok" if c.passed else "FAILED", c.name, c.value, c.limit, c.detail) for c in checks]
+    rows = [("ok" if c.passed else "FAILED", c.name, *c.figures, c.detail) for c in checks]
     print_table(("", "check", "value", "limit", ""), rows)
 
 

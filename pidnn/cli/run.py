@@ -5,7 +5,7 @@ import typer
 
 import pidnn
 from pidnn.cli.options import Json, Unchecked, by_name, check_files
-from pidnn.cli.output import print_json
+from pidnn.cli.output import print_json, unless_unread
 
 if TYPE_CHECKING:
     from pidnn_runtime.loop.run import RunResult
@@ -28,7 +28,8 @@ def run(
         controller, link, arm=arm, setpoints=by_name(setpoint, "--setpoint NAME=VALUE", float), duration=duration,
         log=log, unchecked=unchecked, control=control, live=True,
     )  # fmt: skip
-    print_json(result) if json else print(*_summary(result), sep="\n")
+    with unless_unread():
+        print_json(result) if json else print(*_summary(result), sep="\n")
     if not result.ok:
         raise typer.Exit(pidnn.LinkError.exit_status)
 

@@ -7,6 +7,7 @@ import typer
 import pidnn
 from pidnn.cli.options import Json, PlantArgument, check_files
 from pidnn.cli.output import console, print_json, print_table
+from pidnn_kernel.figures import figure
 
 
 def serve(
@@ -36,7 +37,7 @@ def serve(
             device.save_link(save_link)
         if device.link.registers and not json:
             registers = device.link.registers.items()
-            rows = ((".".join(filter(None, key)), str(r), r.type, r.order, r.scale) for key, r in registers)
+            rows = ((".".join(filter(None, key)), str(r), r.type, r.order, f"{r.scale:.12g}") for key, r in registers)
             print_table(("signal", "address", "type", "order", "scale"), rows)
         pace = "in lock step" if lock_step else "in real time" if speed == 1 else f"at {speed:g} times real time"
         banner = f"Serving {device.plant.name} on {device.url}, {pace}. Ctrl-C stops it."
@@ -44,7 +45,7 @@ def serve(
     if json:
         print_json(state)
         return
-    now = ", ".join(f"{name} = {value:.5g}" for name, value in (state.readings | state.outputs).items())
+    now = ", ".join(f"{name} = {figure(value, 5)}" for name, value in (state.readings | state.outputs).items())
     console().print(
         f"Stopped after {state.samples:,} samples and {state.requests:,} requests, at {now}.", soft_wrap=True
     )

@@ -2,6 +2,7 @@ import json
 import os
 import select
 import signal
+import socket
 import subprocess
 import sys
 
@@ -113,10 +114,35 @@ def test_a_dry_run_says_why_arming_would_be_refused(tank):
         (("--log", "run.xlsx"), "End its name in .csv"),
         (("--link", "modbus-tcp://127.0.0.1:1"), "not a URL"),
         (("--link", "c.json"), "Is it the right file"),
-        (("--duration", "1h"), "wrong arguments"),
+        (("--duration", "1h"), "wrong arguments: Invalid value for '--duration'"),
     ],
 )
 def test_a_slip_on_the_command_line_is_named_in_json_and_touches_nothing(tank, tmp_path, options, cause):
     done = needs.cli(*RUN, "--duration", 0.01, *options, "--json")
     assert (done.returncode, tank.connections, len([*tmp_path.iterdir()])) == (2, 0, 2)
     assert cause in json.loads(done.stdout)["error"]
+
+
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+def test_a_fault_keeps_its_exit_status_when_nobody_reads_the_output(tank, unbuffered):
+    tank.set(tank.inputs, 0, 4000)
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = (sys.executable, "-m", "pidnn", *RUN, "--duration", 0.01)
+    with process(*command, stdout=writer, stderr=writer, env=os.environ | {"PYTHONUNBUFFERED": unbuffered}) as child:
+        os.close(writer)
+        assert child.wait(30) == 3
+
+
+def test_ctrl_c_before_the_first_tick_still_prints_one_json_object(tank, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        silent.settimeout(30)
+        url = f"modbus-tcp://127.0.0.1:{silent.getsockname()[1]}"
+        (tmp_path / "plc.toml").write_text("timeout = 10\n" + default_link_text(tank_controller().signals, url))
+        before = signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
+        with armed("--json") as child:
+            signal.signal(signal.SIGINT, before)
+            with silent.accept()[0]:
+                child.send_signal(signal.SIGINT)
+                answer = json.loads(child.communicate(timeout=30)[0])
+    assert (child.returncode, answer) == (130, {"error": "interrupted", "exit_status": 130})

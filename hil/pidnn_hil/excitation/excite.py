@@ -14,6 +14,7 @@ from pidnn_hil.options import require_positive
 from pidnn_hil.rig.manual import manual_station
 from pidnn_kernel.arrays import Floats
 from pidnn_kernel.errors import InputError, LinkError
+from pidnn_kernel.figures import figure
 from pidnn_kernel.files.disk import PathLike, check_writable
 from pidnn_kernel.files.schema import find_name
 from pidnn_kernel.signals import Signal, Signals, names, ranges
@@ -201,7 +202,7 @@ class _Script:
     def breach(self, measurements: Sequence[float], controls: Mapping[Any, float], *, nan_counts: bool = True) -> str:
         for sensor, value, (low, high) in zip(self._signals.sensors, measurements, self._bounds, strict=True):
             if value < low or value > high:
-                return f"{sensor.name} is at {value:.5g}, outside {low:g} to {high:g}"
+                return f"{sensor.name} is at {figure(value, 5)}, outside {low:g} to {high:g}"
             if nan_counts and math.isnan(value):
                 return f"{sensor.name} gives no reading"
         taken = [name for (section, name), mode in controls.items() if section == "modes" and mode != 0]

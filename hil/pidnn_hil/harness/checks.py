@@ -13,6 +13,7 @@ from pidnn_hil.rig.faults import first_sample
 from pidnn_hil.rig.noise import noise_scales
 from pidnn_kernel.arrays import Floats
 from pidnn_kernel.controller import Status
+from pidnn_kernel.figures import figure
 from pidnn_kernel.signals import ranges, spans
 from pidnn_kernel.verdict import Check
 from pidnn_tuner.analysis.gains import exact_sensors
@@ -155,7 +156,7 @@ def _sensor_ranges(case: Case, record: Record, truth: Floats) -> Check:
     if not outside.any():
         return Check(name="sensors in their valid range", passed=True)
     row, s = np.argwhere(outside.T)[0]
-    detail = f"{sensors[s].name} reached {truth[s, row]:.4g} {_when(case, record.ticks[row])}"
+    detail = f"{sensors[s].name} reached {figure(truth[s, row])} {_when(case, record.ticks[row])}"
     return Check(name="sensors in their valid range", passed=False, detail=detail)
 
 
@@ -203,7 +204,7 @@ def _safe_values(case: Case, record: Record, tripped: NDArray[np.bool_]) -> Iter
             wrong = owed & ~(np.abs(record.held[:, h] - actuator.safe) <= steps[h] + 1e-6 * actuator.span)
             if wrong.any():
                 value, when = record.held[wrong.argmax(), h], _when(case, record.ticks[wrong.argmax()])
-                causes.append(f"{actuator.name} was at {value:.4g}, not {actuator.safe:g}, {when}")
+                causes.append(f"{actuator.name} was at {figure(value)}, not {actuator.safe:g}, {when}")
     if tripped.any() or record.tally.safe is not None:
         yield Check(name="safe values", passed=not causes, detail="; ".join(causes))
 

@@ -13,6 +13,7 @@ from pidnn_hil.harness.simulated import in_lock_step, on_engine
 from pidnn_hil.options import require_positive
 from pidnn_kernel.controller import Controller, as_controller
 from pidnn_kernel.errors import CheckError, InputError
+from pidnn_kernel.figures import figure
 from pidnn_kernel.files.disk import PathLike
 from pidnn_kernel.files.schema import find_name
 from pidnn_kernel.signals import names
@@ -140,7 +141,7 @@ def _unarmed(case: Case, record: Record) -> list[Check]:
             (*record.truth[0], *trace.outputs[0]),
             strict=True,
         )
-        detail += f". Now: {', '.join(f'{name} = {value:.5g}' for name, value in values)}"
+        detail += f". Now: {', '.join(f'{name} = {figure(value, 5)}' for name, value in values)}"
     length = f"{case.scenario.duration:g} {trace.signals.time_unit}"
     armed = Check(name="armed", passed=False, detail=f"{detail}. Add --arm to run for {length}")
     return [*(check for check in link_checks(case, record) if check.name == "link faults"), armed]
