@@ -18,7 +18,7 @@ from pidnn_runtime.loop.stopping import stopping_on_signals
 
 _SAFE_ATTEMPTS = 3
 _STALL_TIME = 0.1
-_OVERRUN_TIME = 1.0
+_LEAST_PATIENCE = 1.0
 _BAD, _TRIPPED = int(Status.BAD_SAMPLE), int(Status.TRIPPED)
 
 
@@ -184,7 +184,7 @@ class Loop:
             self._note_missed(missed)
         else:
             self._behind = 0.0
-        self.tick, fault, unsent = tick, None, False
+        self.tick, fault, unsent, began = tick, None, False, time.monotonic()
         try:
             self.reading = reading = self.link.read()
             if self.row and self.row.link_fault and not (self._adrift or tally.tripped):
@@ -199,6 +199,10 @@ class Loop:
             self.reading, fault = self._blank, error
         if self.schedule:
             self.schedule(self)
+        age = time.monotonic() - began
+        if age > _LEAST_PATIENCE and age > self._patience and not (fault or self._simulated):
+            # Writing now would undo what the device's watchdog did meanwhile.
+            self.reading, fault = self._blank, LinkError(f"the tick stalled for {age:.3g} s, so its reading is stale")
         if tally.stopped_by:
             controller.trip()
         measurements, disturbances, _ = self.reading
@@ -229,13 +233,17 @@ class Loop:
         if self.sink:
             self.sink(self.row)
 
+    @property
+    def _patience(self) -> float:
+        """Seconds for which the loop may be held up."""
+        return max(self.controller.law.trip_samples * self.controller.law.period, _LEAST_PATIENCE)
+
     def _note_missed(self, missed: int) -> None:
-        law, late = self.controller.law, self.clock.late
+        late, patience = self.clock.late, self._patience
         self.tally.missed += missed
         # After a stall the device's own watchdog may have moved the actuators.
-        self._adrift |= missed > 1 and missed * law.period >= _STALL_TIME
+        self._adrift |= missed > 1 and missed * self.controller.law.period >= _STALL_TIME
         # At half its rate or less, the loop is not the one that was checked. One stall, however long, is not that.
-        patience = max(law.trip_samples * law.period, _OVERRUN_TIME)
         self._behind += min(late, 0.4 * patience)
         if self._behind >= patience:
             self.trip(

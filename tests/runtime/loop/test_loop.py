@@ -1,6 +1,7 @@
 import math
 import signal
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
@@ -335,3 +336,15 @@ def test_long_stalls_with_a_punctual_tick_between_them_do_not_trip():
     stall, punctual = {"skip": 50, "late": 5.0}, {"skip": 0, "late": 0.0}
     tally, _ = run(Tank({5: stall, 107: punctual, 108: stall, 210: punctual}), 220)
     assert (tally.missed, tally.trips) == (200, 0)
+
+
+def test_a_stall_between_the_read_and_the_write_does_not_undo_the_devices_watchdog(monkeypatch):
+    tank, now = Tank({6: {"skip": 50}, 57: {"skip": 0}}), [0.0]
+    monkeypatch.setattr("pidnn_runtime.loop.loop.time", SimpleNamespace(monotonic=lambda: now[0]))
+
+    def stall(loop):
+        now[0], tank.pump = 5.0, 0.0
+
+    tally, _ = run(tank, 60, at={2: lambda loop: loop.panel.set_mode("pump", "manual", 80), 5: stall})
+    assert [tank.writes.get(k) for k in (4, 5, 56, 59)] == [80, None, 0, 0]
+    assert (tally.link_faults, tally.trips) == (1, 0)
