@@ -2,12 +2,13 @@
 
 import io
 import sys
+from contextlib import suppress
 from importlib import import_module
 from typing import NoReturn
 
 import typer
 
-from pidnn.cli.output import print_json, unless_unread
+from pidnn.cli.output import drop_unread, print_json
 from pidnn_kernel import __version__
 from pidnn_kernel.errors import InputError, PidnnError
 
@@ -49,7 +50,7 @@ def main() -> None:
     try:
         app(prog_name="pidnn")
     except (PidnnError, OSError) as error:
-        with unless_unread():
+        with suppress(OSError):
             print(f"pidnn: {error}", file=sys.stderr)
         _end(str(error), error.exit_status if isinstance(error, PidnnError) else InputError.exit_status)
     except SystemExit as end:
@@ -62,7 +63,8 @@ def main() -> None:
 
 
 def _end(error: str, status: int) -> NoReturn:
-    with unless_unread():
+    with suppress(OSError):
         if "--json" in sys.argv:
             print_json({"error": error, "exit_status": status})
+    drop_unread()
     sys.exit(status)

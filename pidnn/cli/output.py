@@ -37,10 +37,15 @@ def unless_unread() -> Iterator[None]:
     except OSError as error:
         with suppress(OSError):
             print(f"pidnn: the result could not be printed: {error.strerror}", file=sys.stderr)
+    drop_unread()
+
+
+def drop_unread() -> None:
+    """Python would try again at exit to write what is left, and end with status 120."""
     for stream in filter(None, (sys.stdout, sys.stderr)):
         try:
             stream.flush()
-        except OSError:  # Python would try again at exit, and end with status 120.
+        except OSError:
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
