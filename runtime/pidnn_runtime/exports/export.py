@@ -84,8 +84,7 @@ def export(
     target : {"c", "arduino", "st", "plcopen", "scl", "fmu", "systemd", "firmware"}
         "firmware" makes a board the controller of `pidnn hil`.
     folder : path
-        An earlier export of this name and target is replaced, and any other refused.
-        Files that were edited, or that no export wrote, never are.
+        Files of an earlier export are replaced. Files that were edited, or that no export wrote, never are.
     name : str, optional
         Names the files and prefixes the symbols. By default the name of the controller's file.
     precision : {"float32", "float64"}, optional

@@ -17,12 +17,6 @@ def write_folder(files: Files, folder: Path) -> tuple[Path, ...]:
     check_writable(manifest)
     lines = read_bytes(manifest).decode(errors="replace").splitlines() if manifest.exists() else []
     digests = {line[66:]: line[:64] for line in lines}
-    # Left there, they would pass for part of this export, with another controller's gains.
-    if others := sorted(name for name in digests.keys() - contents.keys() if (folder / name).exists()):
-        raise InputError(
-            f"{folder}: it holds an export of another name or target, so nothing was written. "
-            f"Export to another folder, or move or delete {', '.join(others)}."
-        )
     for name, content in contents.items():
         path = folder / name
         check_writable(path)
@@ -33,7 +27,8 @@ def write_folder(files: Files, folder: Path) -> tuple[Path, ...]:
             )
     for name, content in contents.items():
         write_file(folder / name, content)
-    write_file(manifest, "".join(f"{_digest(contents[name])}  {name}\n" for name in sorted(contents)))
+        digests[name] = _digest(content)
+    write_file(manifest, "".join(f"{digest}  {name}\n" for name, digest in sorted(digests.items())))
     return (*(folder / name for name in sorted(contents)), manifest)
 
 

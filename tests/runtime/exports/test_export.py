@@ -59,18 +59,6 @@ def test_it_replaces_its_own_files_but_never_a_persons(tmp_path):
     assert {path: path.read_bytes() for path in tmp_path.rglob("*.*")} == before
 
 
-@pytest.mark.parametrize(("target", "name"), [("st", "old"), ("c", "new")])
-def test_it_never_leaves_another_export_beside_its_own(tmp_path, target, name):
-    first = pidnn.export(full_controller(1, 1), "c", tmp_path, name="old")
-    with pytest.raises(pidnn.InputError, match=r"another name or target.*old\.c"):
-        pidnn.export(full_controller(2, 2), target, tmp_path, name=name)
-    assert set(tmp_path.iterdir()) == set(first.files)
-    for path in [*tmp_path.glob("old*"), tmp_path / "pidnn.h"]:
-        path.unlink()
-    pidnn.export(full_controller(2, 2), target, tmp_path, name=name)
-    run(needs.tool("sha256sum"), "-c", "pidnn.sha256", cwd=tmp_path)
-
-
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
