@@ -156,7 +156,13 @@ class _Parser:
             return self.call(name, depth)
         if name in self.names:
             return self.names[name]
-        return ca.SX(math.pi) if name == "pi" else self.names[find_name(name, self.names, self.where, "name")]
+        if name == "pi":
+            return ca.SX(math.pi)
+        found = find_name(name, self.names, self.where, "name")
+        if len(found) == 1:
+            # Only their case tells t from T, or k from K.
+            raise InputError(f"{self.where}: unknown name '{name}'. Define it, or write '{found}' if you mean that.")
+        return self.names[found]
 
     def call(self, name: str, depth: int) -> ca.SX:
         function = self.functions[find_name(name, self.functions, self.where, "function")]

@@ -103,7 +103,9 @@ class LinearPlant:
 
     @cached_property
     def _response(self) -> Response:
-        return Response([block for block in self._blocks if block.d.size], self._shape)
+        # An integrator that is out of the loop, as a totaliser or a conserved mass is, would give 0 / 0 at rest.
+        hidden = minimal.order(self._separate.marginal) and not minimal.order(self._parts.marginal)
+        return Response([block for block in (self._parts.all if hidden else self._blocks) if block.d.size], self._shape)
 
     @cached_property
     def _separate(self) -> minimal.Parts:

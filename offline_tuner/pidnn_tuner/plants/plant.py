@@ -111,7 +111,7 @@ class LoadedPlant:
             first = OperatingPoint("nominal", np.zeros(0), *inputs, nominals(signals.sensors))
         else:
             first = trim(model, "nominal", nominal, p, sample_time)
-        sample_time = sample_time or choose_sample_time(model.blocks(first, p, None), model.shape)
+        sample_time = sample_time or choose_sample_time(model.blocks(first, p, None), model.shape, len(first.actuators))
         if sample_time is None:
             raise InputError(f"{self.source}: sample_time: missing, and the model has no dynamics to choose it from")
         if model.deviations:
@@ -203,11 +203,16 @@ class LoadedPlant:
         found = self._model.rest(request, self._values(None), self.sample_time)
         return None if found is None else found.sensors
 
-    def rest_at(self, sensors: ArrayLike) -> OperatingPoint | None:
-        """The rest point nearest to these sensor values (NaN for any), whatever the actuators' limits."""
+    def rest_at(self, sensors: ArrayLike, near: ArrayLike | None = None) -> OperatingPoint | None:
+        """The rest point nearest to these sensor values (NaN for any), whatever the actuators' limits.
+
+        Spare actuators stay close to the values `near`, by default the nominal ones.
+        """
         point, wanted = self.points[0], np.empty(len(self.signals.sensors))
+        inputs, count = point.inputs, len(point.actuators)
         put(wanted, sensors, "sensors")
-        request = Request(point.inputs, np.arange(len(point.inputs)) < len(point.actuators), wanted, point.state)
+        put(inputs[:count], point.actuators if near is None else near, "near")
+        request = Request(inputs, np.arange(len(inputs)) < count, wanted, point.state)
         found = self._model.rest(request, self._values(None), self.sample_time)
         return None if found is None else as_point("set points", found, len(point.actuators))
 

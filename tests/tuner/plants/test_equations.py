@@ -155,3 +155,16 @@ def test_noise_inputs_are_off_unless_seeded(plant_from):
     assert (*plant.step([0.5]), *plant.outputs, *plant.output_names) == (0.5, 0.25, "power")
     noisy = plant.start(noise_seed=1)
     assert np.std([noisy.step([0]) for _ in range(2000)]) == pytest.approx(0.1, rel=0.1)
+
+
+def test_a_conserved_mass_is_no_integrator(plant_from):
+    text = '[model.states]\nx = 0.5\ny = 0.5\n[model.derivatives]\nx = "y - u*x"\ny = "u*x - y"'
+    diagnosis = pidnn.analyze(plant_from(text, {"u": (0, 2, 1)}, {"y": (0, 1)})).diagnosis
+    # At rest y = u / (1 + u).
+    assert diagnosis.passed and not diagnosis.integrators
+    assert diagnosis.gains[0, 0] == pytest.approx(0.25)
+
+
+def test_one_letter_is_not_taken_for_its_other_case(plant_from):
+    with pytest.raises(pidnn.InputError, match="unknown name 't'"):
+        plant_from('[model.states]\nT = 0\n[model.derivatives]\nT = "u - T + 0.1*sin(t)"', sensors={"T": (-1, 1, 0)})

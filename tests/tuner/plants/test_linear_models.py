@@ -134,6 +134,22 @@ def test_the_sample_time_follows_the_dynamics(plant_from, element, expected):
 
 
 @pytest.mark.parametrize(
+    ("lines", "expected"),
+    [
+        ("y.u = { gain = 1, lags = [0.01], delay = 1000 }", 10),
+        ("y.u = { gain = 1, lags = [1e4] }\nz.u = { gain = 1, lags = [1e-3] }", 0.5),
+        ("y.u = { gain = 1, lags = [100] }\nz.d = { gain = 1, lags = [0.01] }", 5),
+        ("y.u = { gain = 1 }\ny.d = { gain = 1, lags = [20] }", 1),
+        ("y.u = { gain = 1, lags = [100, -0.5] }", 0.02),
+    ],
+    ids=["a lag lost in its dead time", "lags far apart", "a fast disturbance", "a static loop", "a weak runaway"],
+)
+def test_the_sample_time_follows_what_limits_the_loop(plant_from, lines, expected):
+    signals = {"sensors": {line[0]: (-1, 1, 0) for line in lines.splitlines()}, "disturbances": {"d": (-1, 1, 0)}}
+    assert plant_from(f"[model.transfer]\n{lines}", top="", **signals).sample_time == expected
+
+
+@pytest.mark.parametrize(
     ("model", "steps"),
     [
         ("[model.transfer]\ny.u = { gain = 2, delay = 0.25 }", [0, 0, 2, 2]),

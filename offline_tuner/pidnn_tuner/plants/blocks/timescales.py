@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import scipy.linalg
@@ -9,6 +10,9 @@ import scipy.linalg
 from pidnn_kernel.arrays import Complexes, Floats
 from pidnn_tuner.plants.blocks.block import Block, Response
 from pidnn_tuner.plants.blocks.minimal import EDGE
+
+_MOST_SAMPLES = 20_000
+"""In the slowest lag or dead time, at a sample time that is chosen here."""
 
 
 def rates(blocks: Sequence[Block], shape: tuple[int, int], share: float, sample_time: float | None) -> Complexes:
@@ -51,8 +55,20 @@ def dead_times(blocks: Sequence[Block], shape: tuple[int, int]) -> Floats:
     return np.where(np.isfinite(shortest), shortest, 0.0)
 
 
-def choose_sample_time(blocks: Sequence[Block], shape: tuple[int, int]) -> float | None:
-    """A round time well below the main lags and dead times of continuous blocks in scaled units."""
+def choose_sample_time(blocks: Sequence[Block], shape: tuple[int, int], actuators: int) -> float | None:
+    """A round time well below the main lags and dead times of continuous blocks in scaled units.
+
+    The paths from the actuators decide, since they set the loop's speed. Only a static loop goes by the disturbances.
+    """
+    driven = [replace(block, b=block.b * (own := block.inputs < actuators), d=block.d * own) for block in blocks]
+    time = _time_to_resolve(driven, shape) or _time_to_resolve(blocks, shape)
+    if time is None:
+        return None
+    exponent = math.floor(math.log10(time) + 1e-9)
+    return max(even for digit in (1, 2, 5) if (even := float(f"{digit}e{exponent}")) <= time * (1 + 1e-8))
+
+
+def _time_to_resolve(blocks: Sequence[Block], shape: tuple[int, int]) -> float | None:
     lags = 1 / np.abs(rates(blocks, shape, 0.1, None))
     delays = dead_times(blocks, shape)
     times = list(lags / 20)
@@ -65,5 +81,14 @@ def choose_sample_time(blocks: Sequence[Block], shape: tuple[int, int]) -> float
                 times.extend([speed ** (-1 / (power + 1)) / 100] if speed else [])
     if not times:
         return None
-    exponent = math.floor(math.log10(min(times)) + 1e-9)
-    return max(time for digit in (1, 2, 5) if (time := float(f"{digit}e{exponent}")) <= min(times) * (1 + 1e-8))
+    # No loop is faster than its dead time, and one far faster than the rest does well enough as a plain gain.
+    time = max(min(times), _quickest_path(blocks, delays) / 100, max([*lags, delays.max()]) / _MOST_SAMPLES)
+    # An unstable mode must be caught in time, however small its share of the response.
+    poles = np.concatenate([np.linalg.eigvals(block.a) for block in blocks])
+    unstable = poles[poles.real > EDGE * np.abs(poles).max(initial=0)]
+    return float(min([time, *(1 / np.abs(unstable) / 20)]))
+
+
+def _quickest_path(blocks: Sequence[Block], delays: Floats) -> float:
+    """The shortest dead time from an input that acts."""
+    return float(min(block.delays[block.b.any(0) | block.d.any(0)].min(initial=delays.max()) for block in blocks))
