@@ -25,6 +25,8 @@ from pidnn_tuner.plants.plant import LoadedPlant
 
 _SINGULAR = 1e-6
 _OUT_OF_PROPORTION = 30
+_HARD_TO_CATCH = 0.15
+"""An unstable pole times the dead time. From about here, a PID misses the default goals."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,6 +86,7 @@ def diagnose(plant: LoadedPlant) -> Diagnosis:
             checks.append(check_signs(plant, cases, pairs))
         zeros = right_half_plane_zeros(linear, rows, len(actuators))
         notes += _interaction_notes(plant, relative, pairs, condition) + _zero_notes(plant, zeros)
+        notes += _runaway_notes(plant, cases[0])
         if linear.stable and not plant.is_linear:
             notes += sign_changes_in_range(plant, cases[0], pairs)
     return Diagnosis(
@@ -191,6 +194,19 @@ def _interaction_notes(
             f"The condition number is {condition:.3g}: some set-point changes need far larger moves than others."
         )
     return notes
+
+
+def _runaway_notes(plant: LoadedPlant, case: Case) -> list[str]:
+    """T is 1 at an unstable pole p, so behind a dead time L its peak is at least exp(p L)."""
+    growth = np.log(np.abs(case.linear.poles).max(initial=1)) / plant.sample_time
+    delay = case.linear.delays[:, : len(plant.signals.actuators)].min()
+    if growth * delay < _HARD_TO_CATCH:
+        return []
+    unit = plant.signals.time_unit
+    return [
+        f"An unstable pole at {growth:.3g} rad/{unit} acts behind a dead time of {delay:.3g} {unit}. No controller "
+        f"has a peak complementary sensitivity below {np.exp(min(growth * delay, 100)):.3g}, and a PID needs more."
+    ]
 
 
 def _zero_notes(plant: LoadedPlant, zeros: Complexes) -> list[str]:

@@ -41,8 +41,8 @@ def _working_points(plant: LoadedPlant) -> list[OperatingPoint]:
         return points
     low, high = ranges(signals.actuators)
 
-    def add(name: str, values: Floats) -> None:
-        point = plant.rest_at(np.where(np.isin(np.arange(len(values)), exact), values, np.nan))
+    def add(name: str, values: Floats, near: Floats | None = None) -> None:
+        point = plant.rest_at(np.where(np.isin(np.arange(len(values)), exact), values, np.nan), near)
         if point and ((low <= point.actuators) & (point.actuators <= high)).all():
             points.append(replace(point, name=name))
 
@@ -50,9 +50,12 @@ def _working_points(plant: LoadedPlant) -> list[OperatingPoint]:
     if np.max(distances, axis=1).min() > 0.02 and (not plant.is_linear or is_cramped(plant, points[0])):
         add("the set points", signals.setpoints)
     if all(is_cramped(plant, point) for point in points):
-        inside = plant.steady_state(np.clip(points[0].actuators, 0.75 * low + 0.25 * high, 0.25 * low + 0.75 * high))
-        if inside is not None:
-            add("a point off the limits", np.clip(inside, *ranges(signals.sensors)))
+        inside = np.clip(points[0].actuators, 0.75 * low + 0.25 * high, 0.25 * low + 0.75 * high)
+        if (rest := plant.steady_state(inside)) is not None:
+            add("a point off the limits", np.clip(rest, *ranges(signals.sensors)), inside)
+        elif len(inside) > len(exact):
+            # An integrator rests only where its actuators balance, as a fill and a drain valve can.
+            add("a point off the limits", points[0].measurements, inside)
     return points
 
 

@@ -74,6 +74,11 @@ class Goals(Table, frozen=True, kw_only=True):
     """Controllers that limits can be relative to, by name and actuator."""
 
     def __post_init__(self) -> None:
+        for key in ("max_sensitivity", "max_perturbed_sensitivity"):
+            if getattr(self, key) <= 1:
+                raise ValueError(f"{key} must be above 1, as the peak of every loop is. It is a factor, not in dB")
+        if (overshoot := self.max_overshoot or 0) >= 1:
+            raise ValueError(f"max_overshoot is a share of the step: for {overshoot:g} %, write {overshoot / 100:g}")
         for name, limit in self.limits.items():
             if limit.baseline is not None and not self.scenarios:
                 raise ValueError(f"limits.{name} has a baseline, so name the scenarios to compare them on")

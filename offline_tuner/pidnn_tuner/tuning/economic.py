@@ -68,7 +68,8 @@ def rescale(start: Start, loop: ClosedLoop) -> Start:
     outputs[:, :, D] = 0
     size = np.abs(outputs / sizes[..., None]).max((1, 2, 3))
     nearest = np.argsort(np.abs(np.log(size + 1e-12)), kind="stable")[:_STARTS]
-    return Start(scaled, scaled.vectors(outputs[nearest], np.full(len(nearest), _SHARE / speed)), speed)
+    vectors = scaled.vectors(outputs[nearest], np.full(len(nearest), _SHARE / speed))
+    return replace(start, space=scaled, vectors=vectors, speed=speed)
 
 
 def _swings(loop: ClosedLoop) -> tuple[Floats, Floats]:

@@ -11,7 +11,7 @@ from pidnn_tuner.tuning.objective import Objective
 from pidnn_tuner.tuning.polish import SLACK, Slopes
 
 _PENALTY = 4.0
-_COMPROMISE = 20.0
+_COMPROMISES = (20.0, 5.0, 1.0)
 _NEAR = -0.04
 _MOST_CELLS = 250
 
@@ -32,8 +32,8 @@ class TuningProblem:
         self.evaluations = 0
         self.history: list[tuple[int, float]] = []
         self.best, self.best_cost = np.zeros(0), np.inf
-        self.compromise = self.best
-        """The sound candidate that best trades its cost against broken goals. `best` puts the goals first."""
+        self.compromises = dict.fromkeys(_COMPROMISES, self.best)
+        """The sound candidates that best trade cost against broken goals, at falling prices. `best` has no price."""
         self.restart()
 
     def restart(self) -> None:
@@ -41,7 +41,7 @@ class TuningProblem:
         self._summary = self._delegate(self.objective.summary)
         self._timed = self._delegate(self.objective.timed)
         self._best_rank = (np.inf, np.inf, np.inf)
-        self._least_merit = np.inf
+        self._least_merits = dict.fromkeys(_COMPROMISES, np.inf)
 
     @property
     def sound(self) -> bool:
@@ -69,9 +69,10 @@ class TuningProblem:
             self._unit = self._unit or abs(self.best_cost) or 1.0
             self.history.append((self.evaluations, self.best_cost))
         scaled = self._scaled(costs, vectors)
-        merits = np.where(faults == 0, scaled + _COMPROMISE * broken, np.inf)
-        if merits.min() < self._least_merit:
-            self._least_merit, self.compromise = merits.min(), vectors[merits.argmin()].copy()
+        for price in _COMPROMISES:
+            merits = np.where(faults == 0, scaled + price * broken, np.inf)
+            if merits.min() < self._least_merits[price]:
+                self._least_merits[price], self.compromises[price] = merits.min(), vectors[merits.argmin()].copy()
         return np.column_stack([faults, scaled, worst])
 
     def fitness(self, vectors: Floats) -> Floats:

@@ -32,6 +32,8 @@ _BUDGET = 4e12
 """Operations for a whole tune. It is counted, not timed, so that a busy machine gives the same controller."""
 _CHEAP_STEP = 6e8
 _ROUNDS = 6
+_GENTLER = (0.6, 0.3, 0.15)
+"""Factors on the gains of the first start."""
 
 
 class Recipe:
@@ -179,6 +181,7 @@ class Recipe:
             self._unpair()
             self._descend(polish, iterations)
             polish.restore()
+        self._retry_gently()
 
         judgement = self._judge()
         for _ in range(_ROUNDS):
@@ -195,16 +198,32 @@ class Recipe:
             if unsettled or polish.x is not best or self._step_work < _CHEAP_STEP:
                 self._descend(polish, max(iterations // 5, 8))
             polish.restore()
+            self._retry_gently()
             judgement = self._judge()
         return judgement
 
+    def _retry_gently(self) -> None:
+        """A descent can jam on a kink just outside a goal. Most goals are easier for a slow loop, so start from one."""
+        space, effort = self.space, self.settings.effort
+        for share in _GENTLER:
+            if self.problem.feasible or self._step_work > _CHEAP_STEP * effort:
+                return
+            polish = self._start_polish(space.vectors(share * space.centre[None], np.array([0.04 / self.speed]))[0])
+            polish.restore()
+            self._descend(polish, max(round(effort * _ITERATIONS), 8))
+            polish.restore()
+
     def _or_compromise(self, nearest: Judgement) -> Judgement:
         """Where the goals are out of reach, the nearest miss may have given up integral action for its last percent."""
-        failures = nearest.verdict.failures
-        if not (self.problem.sound and any(check.name in ("stability", "settling") for check in failures)):
-            return nearest
-        other = self._judge(self.problem.compromise)
-        return other if len(other.verdict.failures) < len(failures) else nearest
+
+        def defects(judgement: Judgement) -> tuple[bool, bool]:
+            failed = {check.name for check in judgement.verdict.failures}
+            return "stability" in failed, "settling" in failed
+
+        for vector in self.problem.compromises.values():
+            if self.problem.sound and any(defects(nearest)):
+                nearest = min(nearest, self._judge(vector), key=defects)
+        return nearest
 
     @property
     def _step_work(self) -> float:

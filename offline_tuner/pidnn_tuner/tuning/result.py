@@ -1,17 +1,29 @@
 """What a tune is asked to do, what it reports on the way, and what it returns."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from decimal import ROUND_CEILING, Context
 from functools import partial
 from typing import NamedTuple
 
 from pidnn_kernel.controller import Controller
 from pidnn_kernel.law.law import Precision
-from pidnn_kernel.verdict import Verdict
+from pidnn_kernel.verdict import Check, Verdict
 from pidnn_tuner.optimizers.checkpoint import Journal
 from pidnn_tuner.optimizers.driver import Evaluate
 from pidnn_tuner.optimizers.executors import Pool, spread
 from pidnn_tuner.plants.plant import LoadedPlant
+
+_GOAL_KEYS = {
+    "peak sensitivity": "max_sensitivity",
+    "peak complementary sensitivity": "max_complementary_sensitivity",
+    "noise gain": "max_noise_gain",
+    "peak sensitivity under model error": "max_perturbed_sensitivity",
+    "overshoot": "max_overshoot",
+    "settling time": "max_settling_time",
+    "cross-coupling": "max_cross_coupling",
+    "actuator travel": "max_travel",
+}
 
 
 class TuneProgress(NamedTuple):
@@ -90,14 +102,22 @@ class TuneResult:
                 "outcome. You can simulate this controller, but `run` and `export` refuse it. For one to deploy, tune "
                 "without the preset."
             )
-        failures = "; ".join(map(str, self.verdict.failures))
-        cure = " Relax that goal or one that competes with it, under [goals] or [model_error]."
-        if self.verdict.failures[0].name == "stability":
-            # Every other check fails with it.
-            failures = str(self.verdict.failures[0])
-            cure = " Check the model, shorten sample_time, or allow less [model_error] or a freer [structure]."
-        cure *= not self.interrupted
-        return f"FAILED: {effort}. The best attempt is marked as failed. In the way: {failures}.{cure}"
+        failures = self.verdict.failures
+        # Every other check fails with stability.
+        causes = "; ".join(map(str, failures[:1] if failures[0].name == "stability" else failures))
+        cure = "" if self.interrupted else f" {_cure(failures)}"
+        return f"FAILED: {effort}. The best attempt is marked as failed. In the way: {causes}.{cure}"
 
     def __repr__(self) -> str:
         return f"<TuneResult of {self.plant.name}. {self.conclusion}>"
+
+
+def _cure(failures: Sequence[Check]) -> str:
+    if failures[0].name == "stability":
+        return "Check the model, shorten sample_time, or allow less [model_error] or a freer [structure]."
+    if failures[0].name in ("stability with limited actuators", "anti-windup"):
+        return "Change the mask or pairing under [structure], or make fewer sensors exact."
+    cure = "Relax what is in the way, or a goal that competes with it, under [goals] or [model_error]."
+    round_up = Context(prec=3, rounding=ROUND_CEILING).create_decimal
+    met = [f"{_GOAL_KEYS[c.name]} = {round_up(c.value):f}" for c in failures if c.name in _GOAL_KEYS and c.value]
+    return f"{cure} This attempt meets {', '.join(met)}." if len(met) == len(failures) else cure

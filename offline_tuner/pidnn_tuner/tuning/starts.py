@@ -13,7 +13,7 @@ from pidnn_tuner.plants.linear import LinearPlant
 from pidnn_tuner.tuning.margins import Margins
 from pidnn_tuner.tuning.regulators import imitate_regulators
 from pidnn_tuner.tuning.space import Space, make_space
-from pidnn_tuner.tuning.structure import free_gains
+from pidnn_tuner.tuning.structure import free_gains, paired_gains
 
 _DERIVATIVE_FILTER = 0.1
 """Of a start, in units of one over its crossover frequency."""
@@ -27,15 +27,31 @@ class Start:
     """That start, then the others that are most like it."""
     speed: float
     """In radians per sample."""
+    miss: tuple[int, float]
+    """The first vector's unstable loops, and how far it is from the frequency goals."""
+    time: float
+    """How long it takes to follow a set point."""
 
 
 def choose_start(margins: Margins) -> Start:
     plant, linear = margins.plant, margins.cases[0].linear
     free = free_gains(plant, linear)
+    start, paired = _fitted_start(margins, free, free), free & paired_gains(plant, linear)
+    if (paired == free).all() or (paired[:, I].any(-1) != free[:, I].any(-1)).any():
+        return start
+    # The inverse of an ill-conditioned plant bears no gain error. Single loops do, and may then be far faster.
+    loops = _fitted_start(margins, free, paired)
+    better = loops.miss <= start.miss and (loops.time < start.time or start.miss[0] > 0)
+    return loops if better and not loops.miss[0] else start
+
+
+def _fitted_start(margins: Margins, free: Bools, used: Bools) -> Start:
+    """The best of the fits with only the gains `used`, in the space of all that are `free`."""
+    plant, linear = margins.plant, margins.cases[0].linear
     actuators = free.shape[-1]
-    outputs, speeds = _fit(margins, free)
-    if linear.unstable_poles and not free[:, I].any(-1).all():
-        more, their_speeds = imitate_regulators(linear, free, np.unique(speeds))
+    outputs, speeds = _fit(margins, used)
+    if linear.unstable_poles and not used[:, I].any(-1).all():
+        more, their_speeds = imitate_regulators(linear, used, np.unique(speeds))
         outputs, speeds = np.concatenate([outputs, more]), np.concatenate([speeds, their_speeds])
     if linear.unstable_poles:
         # The gains that hold an unstable plant lie in a narrow window, which integral action narrows further.
@@ -59,7 +75,8 @@ def choose_start(margins: Margins) -> Start:
     distance = np.abs(np.log(speeds / speeds[chosen])) + 3 * np.maximum(worst, 0) + 10 * unstable
     distance[chosen] = -1
     nearest = np.argsort(distance, kind="stable")
-    return Start(space, space.vectors(outputs[nearest], lags[nearest]), float(speed))
+    miss = int(unstable[chosen]), max(float(worst[chosen]), 0)
+    return Start(space, space.vectors(outputs[nearest], lags[nearest]), float(speed), miss, float(times.min()))
 
 
 def _fit(margins: Margins, free: Bools) -> tuple[Floats, Floats]:

@@ -18,9 +18,7 @@ def free_gains(plant: LoadedPlant, linear: LinearPlant) -> Bools:
     integrated = integrated_sensors(plant)
     free = np.ones((len(sensors), 3, len(actuators)), dtype=bool)
     if structure.coupling == "diagonal":
-        inverse = inverse_gains(gain_matrix(linear, len(actuators)), integrated)
-        loops = choose_pairing(np.stack([inverse] * 3), user_pairing(plant), margin=-np.inf).loops
-        free &= (np.arange(len(sensors))[:, None] == loops)[:, None]
+        free &= paired_gains(plant, linear)
     for actuator, allowed in structure.mask.items():
         free[~np.isin(sensors, allowed), :, actuators.index(actuator)] = False
     free[~np.isin(np.arange(len(sensors)), integrated), I] = False
@@ -31,3 +29,10 @@ def free_gains(plant: LoadedPlant, linear: LinearPlant) -> Bools:
                 f"{plant.source}: structure: no actuator may act on {sensors[s]}. Change the mask or pairing."
             )
     return free
+
+
+def paired_gains(plant: LoadedPlant, linear: LinearPlant) -> Bools:
+    """Those of single loops, one for each actuator: [sensor][1][actuator]."""
+    inverse = inverse_gains(gain_matrix(linear, len(plant.signals.actuators)), integrated_sensors(plant))
+    loops = choose_pairing(np.stack([inverse] * 3), user_pairing(plant), margin=-np.inf).loops
+    return np.asarray(np.arange(len(plant.signals.sensors))[:, None] == loops)[:, None]

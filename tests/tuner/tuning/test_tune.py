@@ -7,6 +7,8 @@ import needs
 import pidnn
 from closed_loops import COUPLED_CASES, PUBLISHED_PI, against_published_pi, cross_coupling, iae, offset, respond
 from loops import plant_from, transfer_plant
+from pidnn_tuner.analysis.plant_set import plant_set
+from pidnn_tuner.scoring.trials import make_trials
 from random_plants import random_plant
 
 PAIR = [
@@ -117,6 +119,40 @@ def test_time_goals_hold_in_a_loop_stepped_here():
         assert np.abs(errors[:, 1 - s]).max() <= 0.06
         assert np.abs(errors[41:, s]).max() <= 0.02
         assert np.abs(np.diff(outputs, axis=0, prepend=0)).sum(0).max() <= 5
+
+
+def test_a_tight_goal_that_a_slower_loop_meets_is_met():
+    rows = [[(-2.2, 7, 1), (1.3, 7, 0.3)], [(-2.8, 9.5, 1.8), (4.3, 9.2, 0.35)]]  # Vinante and Luyben's column
+    rows = [[f"gain = {gain}, lags = [{lag}], delay = {delay}" for gain, lag, delay in row] for row in rows]
+    plant = transfer_plant(rows, "[goals]\nmax_cross_coupling = 0.05", 0.05)
+    controller = tuned(plant)
+    for s, unit in enumerate(np.eye(2)):
+        assert np.abs(respond(plant, controller, 1000, step=unit)[0][:, 1 - s]).max() <= 0.05
+
+
+def test_an_ill_conditioned_column_does_better_with_a_full_matrix_than_with_single_loops():
+    gains = [[87.8, -86.4], [108.2, -109.6]]  # Skogestad's LV column
+    plant = transfer_plant([[f"gain = {gain}, lags = [75], delay = 1" for gain in row] for row in gains], "", 0.2)
+    loops = tuned(plant.replace(structure={"coupling": "diagonal"}))
+    assert iae(plant, tuned(plant), 1000) < iae(plant, loops, 1000)
+
+
+@pytest.mark.parametrize("dynamics", ["lags = [100, 10]", "lags = [100], integrating = true"])
+def test_opposed_actuators_that_both_rest_closed_are_tuned_on_a_step_and_on_loads(dynamics):
+    row = [f"gain = {gain}, {dynamics}, delay = 5" for gain in (0.02, -0.01)]
+    plant = transfer_plant([row], u1="min = 0, max = 100", u2="min = 0, max = 100")
+    trials = make_trials(plant, plant_set(plant))
+    assert [trial.kind for trial in trials if not trial.small] == ["step", "load", "load"]
+    assert all((trial.case.point.actuators > 5).all() for trial in trials)
+
+
+@pytest.mark.parametrize(
+    ("goal", "message"),
+    [("max_overshoot = 5", "write 0.05"), ("max_sensitivity = 0.9", "must be above 1")],
+)
+def test_a_goal_in_the_wrong_unit_is_refused(goal, message):
+    with pytest.raises(pidnn.InputError, match=message):
+        transfer_plant(PAIR, f"[goals]\n{goal}")
 
 
 def test_contradictory_goals_fail_with_the_goal_in_the_way():

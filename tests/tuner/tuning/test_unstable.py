@@ -1,8 +1,12 @@
+import tomllib
+
 import numpy as np
 import pytest
 
 import needs
 import pidnn
+from closed_loops import respond
+from loops import transfer_plant
 
 
 @pytest.fixture(scope="module")
@@ -24,6 +28,16 @@ def test_goals_out_of_reach_leave_a_working_attempt_that_shows_the_peaks(maglev,
     failures = pidnn.tune(maglev.replace(goals=pidnn.Goals()), seed=seed).verdict.failures
     values = {check.name: check.value for check in failures}
     assert not {"stability", "settling"} & set(values) and 1.6 < values["peak sensitivity"] < 2.1
+
+
+def test_a_runaway_behind_a_long_dead_time_is_explained_and_passes_under_the_goals_offered():
+    plant = transfer_plant([["gain = -1, lags = [-1], delay = 0.4"]], sample_time=0.05)
+    result = pidnn.tune(plant)
+    assert not result.passed
+    assert any(f"below {np.exp(0.4):.3g}" in note for note in result.notes)
+    assert abs(respond(plant, result.controller, 1000, load=0.1)[0][-1, 0]) < 1e-3
+    offered = result.conclusion.partition("This attempt meets ")[2].removesuffix(".").replace(", ", "\n")
+    assert pidnn.analyze(plant.replace(goals=tomllib.loads(offered)), result.controller).passed
 
 
 def test_two_coupled_magnetic_bearings_are_held():
