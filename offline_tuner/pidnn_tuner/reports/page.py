@@ -11,6 +11,7 @@ import jinja2
 from matplotlib.figure import Figure
 
 from pidnn_kernel import __version__
+from pidnn_kernel.figures import figure
 from pidnn_kernel.files.disk import PathLike, write_file
 from pidnn_kernel.verdict import Check
 from pidnn_tuner.reports.figures import render
@@ -78,9 +79,9 @@ def write_page(
 
 def _cell(value: object) -> str:
     if isinstance(value, float):
-        return "" if math.isnan(value) else f"{value:.0f}" if 1e4 <= abs(value) < 1e7 else f"{value:.4g}"
+        return "" if math.isnan(value) else figure(value)
     return "" if value is None else str(value)
 
 
-def _picture(figure: Figure) -> str:
-    return "data:image/svg+xml;base64," + base64.b64encode(render(figure, "svg")).decode()
+def _picture(plot: Figure) -> str:
+    return "data:image/svg+xml;base64," + base64.b64encode(render(plot, "svg")).decode()
