@@ -31,9 +31,11 @@ def main(seeds):
         good = getattr(result, "passed", False)
         posed += plant.well_posed
         passed += good and plant.well_posed
-        if good:
-            wrong += any(plant.spectral_radius(result.controller, *corner) > 1 + 1e-7 for corner in CORNERS)
         print(f"seed {seed}, well posed: {plant.well_posed}, {times[-1]:.1f} s: {result}", file=sys.stderr)
+        if good:
+            radius = max(plant.spectral_radius(result.controller, *corner) for corner in CORNERS)
+            wrong += radius >= 1
+            print(f"    spectral radius {radius:.9f}", file=sys.stderr)
     row(f"Random plants: well-posed ones that pass, of {len(seeds)} drawn", f"{passed} of {posed}", target="95 %")
     row("Random plants: passed, but unstable by eigenvalues", wrong, target="0")
     row("Random plants: CPU time to tune, median and longest", f"{np.median(times):.1f} s, {max(times):.0f} s")

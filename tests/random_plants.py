@@ -34,7 +34,7 @@ class RandomPlant:
         """Of the closed loop, with every sample of dead time as a state."""
         dt, actuators = controller.sample_time, len(self.actuator_spans)
         depth = int(max(element[3] for element in self.elements.values()) * delay / dt) + 2
-        blocks, rows, taps = [], [], []
+        blocks, rows, taps, integrators = [], [], [], []
         for (s, h), (k, lags, leads, dead, integrating) in self.elements.items():
             numerator, denominator = [k * gain], [1.0, 0.0] if integrating else [1.0]
             for lead in leads:
@@ -49,10 +49,16 @@ class RandomPlant:
             tap[:, int(whole), h], tap[:, int(whole) + 1, h] = newer, full[:, -1] - newer
             blocks.append(full[:, :-1]), taps.append(tap.reshape(len(a), -1) * self.actuator_spans[h])
             rows.append(np.outer(np.arange(len(self.sensor_spans)) == s, c) * k)
-        taps, n, past = np.vstack(taps), sum(map(len, blocks)), depth * actuators
-        a = np.block([[block_diag(*blocks), taps[:, actuators:]], [np.zeros((past, n)), np.eye(past, k=-actuators)]])
+            integrators += [False] * (len(a) - 1) + [integrating]
+        # A sensor sees only the sum of its elements' integrators. The other sums would stay as modes at exactly 1.
+        c, integrators = np.hstack(rows), np.array(integrators)
+        sums = [row / np.linalg.norm(row) for row in c * integrators if row.any()]
+        keep = np.vstack([np.eye(len(integrators))[~integrators], *sums])
+        a, taps, c = keep @ block_diag(*blocks) @ keep.T, keep @ np.vstack(taps), c @ keep.T
+        n, past = len(a), depth * actuators
+        a = np.block([[a, taps[:, actuators:]], [np.zeros((past, n)), np.eye(past, k=-actuators)]])
         b = np.vstack([taps[:, :actuators], np.eye(past, actuators)]) / self.actuator_spans
-        c = np.hstack([*rows, np.zeros((len(self.sensor_spans), past))])
+        c = np.hstack([c, np.zeros((len(self.sensor_spans), past))])
         ka, kb, kc, kd = state_space(controller.law)
         kb, kd = kb[:, len(c) :], kd[:, len(c) :]
         return np.abs(np.linalg.eigvals(np.block([[a + b @ kd @ c, b @ kc], [kb @ c, ka]]))).max()

@@ -55,11 +55,11 @@ def test_the_coupled_plant_has_no_offset_off_its_training_case_and_little_cross_
     assert cross_coupling(plant, controller) <= 0.15
 
 
-@pytest.mark.parametrize("seed", [0, 1, 6, 7, 12])
+@pytest.mark.parametrize("seed", [0, 1, 6, 7, 12, 25])
 def test_a_random_plant_passes_and_is_stable_by_its_eigenvalues(seed, tmp_path):
     plant = random_plant(seed)
     controller = tuned(plant.write(tmp_path / "plant.toml"), effort=0.3)
-    assert max(plant.spectral_radius(controller, error, error) for error in (0.8, 1, 1.2)) < 1 + 1e-7
+    assert max(plant.spectral_radius(controller, error, error) for error in (0.8, 1, 1.2)) < 1
 
 
 @pytest.mark.parametrize(
