@@ -18,7 +18,7 @@ from pidnn_kernel.signals import ranges, spans
 from pidnn_kernel.verdict import Check
 from pidnn_tuner.analysis.gains import exact_sensors
 from pidnn_tuner.analysis.response import Loop
-from pidnn_tuner.brief.goals import Goals
+from pidnn_tuner.brief.goals import PEAK_GOALS, Goals
 from pidnn_tuner.engine.series import GIVEN
 from pidnn_tuner.scoring.judge import judge
 from pidnn_tuner.scoring.scores import time_goals
@@ -29,12 +29,6 @@ BAND_RANGE = (5e-4, 0.02)
 _TAIL = 0.1
 _RECOVERY = 3
 """Ticks after an injected fault in which a link may still be clearing its line."""
-_PEAK_GOALS = {
-    "max_sensitivity": "peak sensitivity",
-    "max_complementary_sensitivity": "peak complementary sensitivity",
-    "max_noise_gain": "noise gain",
-    "max_perturbed_sensitivity": "peak sensitivity under model error",
-}
 
 
 def model_checks(case: Case) -> Iterator[Check]:
@@ -46,7 +40,7 @@ def model_checks(case: Case) -> Iterator[Check]:
     detail = f"unstable on the model at the operating point {unstable[0]}" if unstable else "on the model"
     yield Check(name="stability", passed=not unstable, detail=detail)
     stated = {goal.name for goal in time_goals(plant)}
-    stated |= {name for key, name in _PEAK_GOALS.items() if getattr(plant.goals, key) != getattr(Goals(), key)}
+    stated |= {name for name, key in PEAK_GOALS.items() if getattr(plant.goals, key) != getattr(Goals(), key)}
     verdict = case.controller.verdict
     if verdict and case.controller.passed and case.controller.origin.plant_hash == plant.hash:
         # Limits that were met on the user's own table of disturbances say more than they would on the file's.

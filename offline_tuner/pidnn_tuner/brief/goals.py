@@ -8,6 +8,20 @@ from pidnn_kernel.files.schema import NonNegative, Positive, Table
 
 Share: TypeAlias = Annotated[float, msgspec.Meta(ge=0, lt=1)]
 
+# The name of each goal's check in a verdict, and its key under [goals].
+PEAK_GOALS = {
+    "peak sensitivity": "max_sensitivity",
+    "peak complementary sensitivity": "max_complementary_sensitivity",
+    "noise gain": "max_noise_gain",
+    "peak sensitivity under model error": "max_perturbed_sensitivity",
+}
+STEP_GOALS = {
+    "overshoot": "max_overshoot",
+    "settling time": "max_settling_time",
+    "cross-coupling": "max_cross_coupling",
+    "actuator travel": "max_travel",
+}
+
 
 class Limit(Table, frozen=True, kw_only=True):
     """A hard goal on an expression of the plant's signals, such as `mean(pump**2)`."""

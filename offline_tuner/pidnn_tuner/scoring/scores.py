@@ -12,6 +12,7 @@ from pidnn_kernel.errors import InputError
 from pidnn_kernel.files.schema import find_name
 from pidnn_kernel.signals import names, spans
 from pidnn_tuner.analysis.gains import exact_sensors, response_time
+from pidnn_tuner.brief.goals import STEP_GOALS
 from pidnn_tuner.engine.closed_loop import ClosedLoop
 from pidnn_tuner.engine.runs import Run
 from pidnn_tuner.engine.tally import Tally
@@ -50,12 +51,7 @@ class TimeGoal:
 
 def time_goals(plant: LoadedPlant) -> list[TimeGoal]:
     goals = plant.goals
-    on_steps = {
-        "overshoot": goals.max_overshoot,
-        "settling time": goals.max_settling_time,
-        "cross-coupling": goals.max_cross_coupling,
-        "actuator travel": goals.max_travel,
-    }
+    on_steps = {name: getattr(goals, key) for name, key in STEP_GOALS.items()}
     return [
         *(TimeGoal(name, limit, True) for name, limit in on_steps.items() if limit is not None),
         *(

@@ -9,21 +9,13 @@ from typing import NamedTuple
 from pidnn_kernel.controller import Controller
 from pidnn_kernel.law.law import Precision
 from pidnn_kernel.verdict import Check, Verdict
+from pidnn_tuner.brief.goals import PEAK_GOALS, STEP_GOALS
 from pidnn_tuner.optimizers.checkpoint import Journal
 from pidnn_tuner.optimizers.driver import Evaluate
 from pidnn_tuner.optimizers.executors import Pool, spread
 from pidnn_tuner.plants.plant import LoadedPlant
 
-_GOAL_KEYS = {
-    "peak sensitivity": "max_sensitivity",
-    "peak complementary sensitivity": "max_complementary_sensitivity",
-    "noise gain": "max_noise_gain",
-    "peak sensitivity under model error": "max_perturbed_sensitivity",
-    "overshoot": "max_overshoot",
-    "settling time": "max_settling_time",
-    "cross-coupling": "max_cross_coupling",
-    "actuator travel": "max_travel",
-}
+_GOAL_KEYS = PEAK_GOALS | STEP_GOALS
 
 
 class TuneProgress(NamedTuple):
